@@ -1,0 +1,111 @@
+/* The shape of a decoder-only model. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { MODEL_MAX_LAYERS = 1024 };
+
+typedef enum { MLP_SWIGLU, MLP_GELU } MlpKind;
+typedef enum { NORM_RMS, NORM_LAYER } NormKind; /* a layer norm has a bias too */
+typedef enum { QK_NORM_NONE, QK_NORM_HEAD, QK_NORM_PROJECTION } QkNorm;
+typedef enum { WINDOW_SLIDING, WINDOW_CHUNKED } WindowKind;
+
+extern const char *const mlp_kind_names[];
+extern const char *const norm_kind_names[];
+extern const char *const qk_norm_names[];
+extern const char *const window_kind_names[];
+
+typedef struct {
+    int experts; /* 0: a dense model */
+    int top_k;
+    int expert_ffn_hidden;
+    int shared_ffn_hidden; /* all shared experts together */
+    int dense_layers;      /* leading */
+    int every;             /* after those, layer i has experts when (i + 1) % every == 0 */
+    bool shared_gate;      /* a one-output gate on the shared expert */
+} MoeShape;
+
+typedef struct {
+    int q_lora_rank;  /* 0: queries are not compressed */
+    int kv_lora_rank; /* 0: no MLA */
+    int qk_nope_dim;
+    int qk_rope_dim;
+    int v_head_dim;
+} MlaShape;
+
+typedef struct {
+    int tokens; /* 0: every layer sees the whole sequence */
+    WindowKind kind;
+    int full_every;  /* layer i sees everything when (i + 1) % full_every == 0; 0 for never */
+    int full_layers; /* so do this many leading layers */
+} WindowShape;
+
+/* Gated DeltaNet in place of attention. */
+typedef struct {
+    int value_heads; /* 0: none */
+    int key_heads;
+    int key_dim;
+    int value_dim;
+    int conv_kernel;
+    int full_every; /* layer i keeps softmax attention when (i + 1) % full_every == 0; 0 for never */
+} LinearAttentionShape;
+
+typedef struct {
+    bool qkv;
+    bool attention_output;
+    bool mlp; /* experts too */
+    bool router;
+} Biases;
+
+typedef struct {
+    char name[64]; /* the preset's, or empty; a label that is never priced */
+    int layers;    /* without MTP layers */
+    int hidden;
+    int heads;
+    int kv_heads;
+    int head_dim;
+    int ffn_hidden;
+    int vocab; /* before padding */
+    int mtp_layers;
+    int learned_positions; /* rows of a position table; 0 means rotary positions */
+    int norms_per_layer;   /* 2, or 4 with norms after the blocks too, or 1 when parallel blocks share one */
+    bool tied_embeddings;
+    bool attention_sinks; /* one learned logit a head */
+    bool attention_gate;  /* the query projection also yields an output gate */
+    MlpKind mlp;
+    NormKind norm;
+    QkNorm qk_norm;
+    Biases bias;
+    MoeShape moe;
+    MlaShape mla;
+    WindowShape window;
+    LinearAttentionShape linear_attention;
+} Model;
+
+typedef enum { MIXER_FULL, MIXER_WINDOW, MIXER_LINEAR, MIXER_COUNT } Mixer;
+
+/* Layers of one kind cost the same. A kind is 2 * mixer, plus 1 with experts. */
+typedef int LayerKind;
+enum { LAYER_KIND_COUNT = 2 * MIXER_COUNT };
+
+static inline LayerKind layer_kind(Mixer mixer, bool has_experts) {
+    return 2 * (int)mixer + has_experts;
+}
+
+static inline Mixer layer_kind_mixer(LayerKind kind) {
+    return (Mixer)(kind / 2);
+}
+
+static inline bool layer_kind_has_experts(LayerKind kind) {
+    return kind % 2 == 1;
+}
+
+LayerKind model_layer_kind(const Model *model, int layer);
+
+/* Such as "attention+moe". */
+const char *layer_kind_name(LayerKind kind);
+
+/* Presets. The look-up ignores case and gives NULL for an unknown name. */
+int model_preset_count(void);
+const Model *model_preset_at(int index);
+const Model *model_preset_find(const char *name);

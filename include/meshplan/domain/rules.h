@@ -1,0 +1,45 @@
+/* Which layouts add up, and which of those a framework starts. */
+#pragma once
+
+#include "meshplan/base/problem.h"
+#include "meshplan/domain/job.h"
+
+/* Whether a strategy can be priced at all: degrees, batch and stage counts add up. `problem` may be NULL. */
+Status rules_check_arithmetic(const Job *job, const Strategy *strategy, Problem *problem);
+
+/* A search checks the degrees before it has chosen the per-stage counts. */
+typedef enum {
+    RULES_DEGREES = 1, /* rules that read no per-stage array */
+    RULES_STAGES = 2,
+    RULES_ALL = RULES_DEGREES | RULES_STAGES
+} RuleScope;
+
+/*
+ * The code of the first rule that the job's framework would refuse the strategy for, a static string, or NULL when it
+ * launches. With `violations` every broken rule is listed; without, it stops at the first and formats nothing.
+ */
+const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scope, Notes *violations);
+
+/* Layouts that start but deserve a second look, such as context parallelism across nodes. */
+void rules_warn(const Job *job, const Strategy *strategy, Notes *warnings);
+
+/* What a framework can express, for a search to enumerate. The rules above enforce the same table. */
+typedef struct {
+    unsigned schedules;         /* bit i: ScheduleKind i */
+    unsigned cp_algos;          /* bit i: CpAlgo i; 0 without context parallelism */
+    unsigned zero_stages;       /* bit i: stage i */
+    unsigned recompute_modules; /* RecomputeModule bits; 0 without selective recomputation */
+    bool tensor_parallel;
+    bool pipeline_parallel;
+    bool expert_parallel;
+    bool partial_sharding;
+    bool uneven_stages;
+    bool partial_full_recompute;      /* full recomputation of only some layers of a stage */
+    bool partial_selective_recompute; /* the same for selective */
+    bool recompute_per_stage;         /* the counts may differ by stage; else one count serves all */
+    bool mixed_recompute;             /* full and selective layers together */
+    bool offload_activations;
+    bool offload_optimizer;
+} FrameworkAbilities;
+
+const FrameworkAbilities *rules_abilities(Framework framework);

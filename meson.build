@@ -1,0 +1,35 @@
+project('meshplan', 'c', version: '1.0.0', meson_version: '>=1.0',
+        default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+# Without contraction into fused multiply-adds, every machine ranks the same plans.
+add_project_arguments('-D_GNU_SOURCE', '-DMESHPLAN_VERSION="@0@"'.format(meson.project_version()),
+                      '-ffp-contract=off', '-fno-math-errno', '-Wshadow', '-Wstrict-prototypes',
+                      '-Wmissing-prototypes', '-Wvla', '-Wformat-security', language: 'c')
+
+libraries = [
+  cc.find_library('m'),
+  cc.find_library('csv'),
+  dependency('threads'),
+  dependency('jansson'),
+  dependency('libarchive'),
+  dependency('libcurl'),
+  dependency('libmicrohttpd'),
+  dependency('libsodium'),
+  dependency('sqlite3'),
+  dependency('yajl'),
+  dependency('yaml-0.1'),
+  dependency('zlib'),
+]
+headers = include_directories('include', 'src')
+
+embedded = run_command('sh', '-c', 'find schemas migrations src/dashboard/web -type f 2>/dev/null; true', check: true).stdout().split()
+resources = custom_target('resources', output: 'resources_table.c', depend_files: embedded,
+                          command: [find_program('scripts/embed'), '@OUTPUT@', meson.project_source_root(), embedded])
+sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c | sort', check: true).stdout().split()
+
+core_library = static_library('meshplan', sources, resources, include_directories: headers, dependencies: libraries)
+core = declare_dependency(link_with: core_library, include_directories: headers, dependencies: libraries)
+program = executable('meshplan', 'src/cli/main.c', dependencies: core, install: true)
+
+subdir('tests')
