@@ -1,0 +1,14 @@
+/* The two clocks. */
+#pragma once
+
+#include <stdint.h>
+
+enum { CLOCK_TEXT_SIZE = 32 };
+
+/* For durations and deadlines. */
+double clock_monotonic_s(void);
+
+int64_t clock_unix_ms(void);
+
+/* RFC 3339 in UTC, such as 2025-01-31T12:00:00.000Z. */
+void clock_format(int64_t unix_ms, char out[CLOCK_TEXT_SIZE]);

@@ -1,0 +1,84 @@
+/*
+ * The life of a plan: accepted, queued, searched, stored, cached, and marked stale. A sizing lives the same life, as
+ * another kind of plan. Safe from any thread. All but plans_peek may wait for the store, so keep them off HTTP threads.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+
+#include "meshplan/search/search.h"
+#include "meshplan/service/calibration_source.h"
+
+typedef enum { PLAN_KIND_LAYOUT, PLAN_KIND_SIZING, PLAN_KIND_COUNT } PlanKind;
+typedef enum { PLAN_QUEUED, PLAN_RUNNING, PLAN_DONE, PLAN_FAILED, PLAN_CANCELLED, PLAN_STATE_COUNT } PlanState;
+
+extern const char *const plan_kind_names[];
+extern const char *const plan_state_names[];
+
+/* A plan at one moment. Immutable and shared: give it back with plan_release, which takes NULL too. */
+typedef struct {
+    char id[HASH_TEXT_SIZE];
+    char etag[HASH_TEXT_SIZE + 2]; /* quoted */
+    PlanKind kind;
+    PlanState state;
+    size_t length;
+    char *body; /* the API's JSON */
+} Plan;
+
+static inline bool plan_is_finished(const Plan *plan) {
+    return plan->state >= PLAN_DONE;
+}
+
+const Plan *plan_retain(const Plan *plan);
+void plan_release(const Plan *plan);
+
+/*
+ * Gives the plan for a spec: the stored one, the one in flight, or a new one, which is on disk by the time this
+ * returns. `hit` says that no new search was needed. `labels` (the request's `labels` member) and `hit` may be NULL.
+ */
+Status plans_submit(Service *service, const JobSpec *spec, const json_t *labels, const Plan **plan, bool *hit,
+                    Problem *problem);
+
+/*
+ * The same for a sizing. `request` is its canonical form, without labels: it is hashed into the id, shown as `spec`,
+ * and handed to sizings_run. `calibration` is its `cluster.calibration`.
+ */
+Status plans_submit_sizing(Service *service, const json_t *request, const char *calibration, const json_t *labels,
+                           const Plan **plan, bool *hit, Problem *problem);
+
+/* Stores what search_plans gave for `spec` under `calibration` (NULL for none) as a done plan, unless it is there. */
+Status plans_store_result(Service *service, const JobSpec *spec, const ResolvedCalibration *calibration,
+                          const SearchResult *result, char id[HASH_TEXT_SIZE], Problem *problem);
+
+/* From memory only, and so without waiting: NULL does not mean that there is no such plan. */
+const Plan *plans_peek(Service *service, PlanKind kind, const char *id);
+Status plans_get(Service *service, PlanKind kind, const char *id, const Plan **plan, Problem *problem);
+
+/*
+ * The plan's spec with that candidate as its strategy, and `cluster.calibration` pinned to the version that priced it.
+ * STATUS_CONFLICT while the plan is not done; STATUS_NOT_FOUND for an unknown plan or candidate.
+ */
+Status plans_candidate(Service *service, const char *id, int candidate, JobSpec *spec, Problem *problem);
+
+/* The plan for the same request under today's fit and cost model; started if there is none yet. */
+Status plans_latest(Service *service, PlanKind kind, const char *id, const Plan **plan, Problem *problem);
+
+/* Cancels a plan that is unfinished, and gives it. Removes any other, and gives NULL. */
+Status plans_delete(Service *service, PlanKind kind, const char *id, const Plan **cancelled, Problem *problem);
+
+/*
+ * Call it, outside any lock or transaction, after a calibration got a new version or was deleted. Marks the plans that
+ * followed it as stale, and replans the recent ones in the background. Gives the number marked.
+ */
+int plans_calibration_changed(Service *service, const char *name);
+
+typedef struct {
+    PlanKind kind;
+    const char *status, *label, *calibration; /* NULL for any */
+    int64_t before;                           /* the cursor; 0 starts at the newest */
+    int limit;
+} PlanFilter;
+
+/* Gives an array of summaries, newest first, and the cursor of the next page, or 0. */
+Status plans_list(Service *service, const PlanFilter *filter, json_t **items, int64_t *next, Problem *problem);

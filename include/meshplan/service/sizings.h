@@ -1,0 +1,14 @@
+/* The work behind a sizing. */
+#pragma once
+
+#include <jansson.h>
+
+#include "meshplan/search/search.h"
+#include "meshplan/service/calibration_source.h"
+
+/*
+ * Called on a worker, with what plans_submit_sizing was given; `calibration` is NULL for none. The members of the
+ * object in `result` join `id`, `status`, `progress`, `spec` and the rest in the sizing's body.
+ */
+Status sizings_run(Service *service, const json_t *request, const ResolvedCalibration *calibration,
+                   const SearchControl *control, json_t **result, Problem *problem);

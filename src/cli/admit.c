@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command admit_command = {.name = "admit"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command calibrate_command = {.name = "calibrate"};

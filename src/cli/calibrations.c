@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command calibrations_command = {.name = "calibrations"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command compare_command = {.name = "compare"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command devices_command = {.name = "devices"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command estimate_command = {.name = "estimate"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command export_command = {.name = "export"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command hccl_command = {.name = "hccl"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command import_command = {.name = "import"};

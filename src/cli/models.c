@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command models_command = {.name = "models"};

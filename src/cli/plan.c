@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command plan_command = {.name = "plan"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command schedule_command = {.name = "schedule"};

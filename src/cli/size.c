@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command size_command = {.name = "size"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command tune_command = {.name = "tune"};

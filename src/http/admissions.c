@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route admission_routes[] = {
+    {0},
+};

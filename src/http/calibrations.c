@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route calibration_routes[] = {
+    {0},
+};

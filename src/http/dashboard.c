@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route dashboard_routes[] = {
+    {0},
+};

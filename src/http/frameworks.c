@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route framework_routes[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route hccl_routes[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route schedule_routes[] = {
+    {0},
+};

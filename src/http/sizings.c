@@ -1,0 +1,5 @@
+#include "http/handler.h"
+
+const Route sizing_routes[] = {
+    {0},
+};
