@@ -5,6 +5,8 @@
 #include "meshplan/domain/cluster.h"
 #include "meshplan/domain/strategy.h"
 
+enum { SCHEDULE_MAX_MICROBATCHES = 1 << 30, SCHEDULE_MAX_SEQ_SPLITS = 256 };
+
 typedef struct {
     ScheduleKind kind;
     int pp;
@@ -12,9 +14,13 @@ typedef struct {
     int microbatches;
     int seq_splits;         /* 1 unless seqpipe */
     double max_activations; /* for the zero-bubble kinds, in micro-batches of a whole device; 0 for the kind's own */
+    bool stock_order;       /* zb-v and interleaved-zb as PyTorch runs them, instead of built for the costs */
 } ScheduleShape;
 
-/* One virtual stage and one whole micro-batch. Times are in any one unit, and so is memory. */
+/*
+ * One virtual stage and one whole micro-batch. Times are in any one unit, and so is memory; none is negative. Each
+ * piece of a seqpipe micro-batch takes 1/seq_splits of every field, `p2p` and `transient` too.
+ */
 typedef struct {
     double forward;
     double backward_input;
@@ -54,3 +60,36 @@ Status schedule_check(const ScheduleShape *shape, Problem *problem);
  */
 Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
                           ScheduleSummary *summary);
+
+/* The makespan that schedule_summarize gives, without the work on memory. */
+Status schedule_makespan(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, double *makespan);
+
+/* No more than the makespan, up to rounding, for a shape that passes schedule_check. Takes O(pp * vpp). */
+double schedule_lower_bound(const ScheduleShape *shape, const StageCost *stages);
+
+/* Whether the op order, and with it the live micro-batches, changes with the stages' times. */
+bool schedule_depends_on_costs(const ScheduleShape *shape);
+
+/* A moment at which a rank's memory can peak. The arrays hold micro-batches, one entry per chunk of the rank. */
+typedef struct {
+    const double *kept;
+    const double *kept_for_weights;
+    int transient_chunk;    /* whose B runs; -1 for none */
+    double transient_share; /* 1/seq_splits */
+} PeakMoment;
+
+/* Rank r has moments[first[r]] up to, but without, moments[first[r + 1]]. */
+typedef struct {
+    const PeakMoment *moments;
+    int first[PIPELINE_MAX_RANKS + 1];
+} PeakMoments;
+
+/*
+ * The few moments of which one is the peak, whatever the stages' sizes. They belong to the simulator, and last until
+ * it is next asked for moments. For an order that depends on costs they bound the peak from above instead, as long as
+ * no stage's `kept_for_weights` exceeds its `kept`.
+ */
+Status schedule_peak_moments(Simulator *simulator, const ScheduleShape *shape, PeakMoments *peaks);
+
+/* A rank's peak memory: the greatest of its moments. Reads only that rank's stages. */
+double schedule_peak_memory(const ScheduleShape *shape, const PeakMoments *peaks, const StageCost *stages, int rank);

@@ -1,0 +1,249 @@
+#include "schedule/run.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+#include "schedule/shape.h"
+
+/* How long the loop is watched for a repeat, before its pace is taken as it is: whichever of these is longer. */
+enum { WATCHED_DEPTHS = 8, WATCHED_STEPS = 8192 };
+
+/* Times that agree to this share are the same but for rounding. */
+static const double SAME_TIME = 1e-12;
+
+void run_set_costs(Run *run, const ScheduleShape *shape, const StageCost *stages) {
+    double share = 1.0 / shape->seq_splits;
+    double hop_back = 0;
+    for (int stage = 0; stage < shape->pp * shape->vpp; stage++) {
+        const StageCost *cost = &stages[stage];
+        double hop = share * shape_hop(shape, stages, stage);
+        run->costs[action_of(ACTION_FORWARD, stage)] = (ActionCost){share * cost->forward, hop};
+        run->costs[action_of(ACTION_BACKWARD, stage)] =
+            (ActionCost){share * (cost->backward_input + cost->backward_weight), hop_back};
+        run->costs[action_of(ACTION_INPUT, stage)] = (ActionCost){share * cost->backward_input, hop_back};
+        run->costs[action_of(ACTION_WEIGHT, stage)] = (ActionCost){share * cost->backward_weight, 0};
+        hop_back = hop;
+    }
+}
+
+static size_t lane_count(const Program *program) {
+    return (size_t)program_weight_lane(program_stages(program)) + 2;
+}
+
+/* When a lane's `index`-th input arrives. The next lane's is the double after it. */
+static double *arrival(const Run *run, int lane, unsigned index) {
+    size_t slot = index & (unsigned)(run->program->queue_slots - 1);
+    return (double *)run->arrivals.data + slot * lane_count(run->program) + lane;
+}
+
+static void run_steps_plainly(Run *run, const Step *step, const Step *end) {
+    double *arrivals = run->arrivals.data;
+    unsigned mask = (unsigned)run->program->queue_slots - 1;
+    size_t lanes = lane_count(run->program);
+    for (; step < end; step++) {
+        ActionCost cost = run->costs[step->action];
+        double *input = arrivals + (run->passed[step->lane]++ & mask) * lanes + step->lane;
+        double finish = max_double(run->free_at[step->rank], input[0]) + cost.duration;
+        run->free_at[step->rank] = finish;
+        input[1] = finish + cost.delay;
+    }
+}
+
+static inline double perform(const Run *run, int rank, Action action, double start) {
+    double end = start + run->costs[action].duration;
+    if (run->observer != NULL) {
+        run->observer->on_op(run->observer->context, rank, action, start, end);
+    }
+    return end;
+}
+
+static Action *backlog_slot(const Run *run, int rank, unsigned index) {
+    return (Action *)run->weights.data + (size_t)rank * run->backlog_slots + (index & (run->backlog_slots - 1));
+}
+
+/* Runs the waiting Ws that fit before `ready`, and as many as bring the rank down to `most_held` activations. */
+static inline double fill_gap(Run *run, int rank, double ready, int most_held) {
+    Backlog *backlog = &run->backlogs[rank];
+    double now = run->free_at[rank];
+    while (backlog->first != backlog->last) {
+        Action weight = *backlog_slot(run, rank, backlog->first);
+        /* The margin decides a tie the same way on every turn, whatever the rounding. */
+        double gap = ready * (1 + SAME_TIME) - now;
+        if (backlog->held <= most_held && gap < run->filling.least_gap * run->costs[weight].duration) {
+            break;
+        }
+        now = perform(run, rank, weight, now);
+        backlog->first++;
+        backlog->held--;
+    }
+    return now;
+}
+
+static void run_steps(Run *run, int begin, int end) {
+    const Step *steps = run->program->steps.data;
+    bool floating = run->program->recipe.weights == WEIGHTS_FLOATING;
+    if (!floating && run->observer == NULL) {
+        run_steps_plainly(run, steps + begin, steps + end);
+        return;
+    }
+    for (const Step *step = steps + begin; step < steps + end; step++) {
+        int rank = (int)step->rank;
+        double *input = arrival(run, step->lane, run->passed[step->lane]++);
+        double now = run->free_at[rank];
+        if (floating) {
+            Backlog *backlog = &run->backlogs[rank];
+            bool is_forward = action_kind(step->action) == ACTION_FORWARD;
+            backlog->held += is_forward;
+            now = fill_gap(run, rank, input[0], run->filling.most_held);
+            if (!is_forward) {
+                *backlog_slot(run, rank, backlog->last++) = action_of(ACTION_WEIGHT, action_stage(step->action));
+            }
+        }
+        run->free_at[rank] = perform(run, rank, step->action, max_double(now, input[0]));
+        input[1] = run->free_at[rank] + run->costs[step->action].delay;
+    }
+}
+
+static void run_turns(Run *run, int turns) {
+    for (int turn = 0; turn < turns; turn++) {
+        run_steps(run, run->program->loop_begin, run->program->loop_end);
+    }
+}
+
+/* The state between two turns is each rank's clock, its activations, and the arrival of each queued input. */
+static void save_checkpoint(const Run *run) {
+    double *saved = run->checkpoint.data;
+    for (int rank = 0; rank < run->program->recipe.pp; rank++) {
+        *saved++ = run->free_at[rank];
+        *saved++ = run->backlogs[rank].held;
+    }
+    for (int lane = 1; lane < 2 * program_stages(run->program); lane++) {
+        for (unsigned index = run->passed[lane]; index != run->passed[lane - 1]; index++) {
+            *saved++ = *arrival(run, lane, index);
+        }
+    }
+}
+
+/* Whether the state is the checkpoint's, only later. If so, it will repeat for ever. */
+static bool repeats_checkpoint(const Run *run) {
+    const double *saved = run->checkpoint.data;
+    double shift = run->free_at[0] - saved[0];
+    double tolerance = SAME_TIME * run->free_at[0];
+    for (int rank = 0; rank < run->program->recipe.pp; rank++, saved += 2) {
+        if (fabs(run->free_at[rank] - saved[0] - shift) > tolerance || run->backlogs[rank].held != saved[1]) {
+            return false;
+        }
+    }
+    for (int lane = 1; lane < 2 * program_stages(run->program); lane++) {
+        for (unsigned index = run->passed[lane]; index != run->passed[lane - 1]; index++) {
+            if (fabs(*arrival(run, lane, index) - *saved++ - shift) > tolerance) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Moves each rank on, with the results that it has sent, by `factor` times what it gained on the checkpoint. */
+static void skip_ahead(Run *run, double factor) {
+    const Recipe *recipe = &run->program->recipe;
+    const double *saved = run->checkpoint.data;
+    int stages = program_stages(run->program);
+    ScheduleKind layout = recipe->pattern == PATTERN_LOOP ? SCHEDULE_INTERLEAVED : SCHEDULE_ZB_V;
+    for (int rank = 0; rank < recipe->pp; rank++, saved += 2) {
+        double shift = factor * (run->free_at[rank] - saved[0]);
+        run->free_at[rank] += shift;
+        for (int visit = 0; visit < 2 * recipe->vpp; visit++) {
+            int stage = schedule_rank_stage(layout, recipe->pp, rank, visit / 2);
+            int fed = visit % 2 == 0 ? stage + 1 : 2 * stages - stage;
+            for (unsigned index = run->passed[fed]; fed < 2 * stages && index != run->passed[fed - 1]; index++) {
+                *arrival(run, fed, index) += shift;
+            }
+        }
+    }
+}
+
+/*
+ * Runs the loop until its state repeats, and skips the whole repeats that are left, which is exact. Checkpoints at
+ * doubling distances find a repeat of any length (Brent 1980). Ranks of nearly equal load can take arbitrarily long
+ * to repeat: then each keeps its latest pace, and a few more turns let the slowest hold up the others.
+ */
+static void run_loop(Run *run) {
+    const Program *program = run->program;
+    int depth = divide_up(program->recipe.pp, order_period(&program->recipe).microbatches);
+    int watched = max_int(WATCHED_DEPTHS * depth, WATCHED_STEPS / (program->loop_end - program->loop_begin));
+    int closing = 2 * depth;
+    int saved_at = 0;
+    save_checkpoint(run);
+    for (int turn = 1; turn <= program->turns; turn++) {
+        run_turns(run, 1);
+        int left = program->turns - turn;
+        int distance = turn - saved_at;
+        if (repeats_checkpoint(run)) {
+            int repeats = left / distance;
+            skip_ahead(run, repeats);
+            run_turns(run, left % distance);
+            return;
+        }
+        if (turn == watched && left > closing) {
+            skip_ahead(run, (double)(left - closing) / distance);
+            run_turns(run, closing);
+            return;
+        }
+        if (turn >= 2 * saved_at && 2 * turn <= watched) {
+            save_checkpoint(run);
+            saved_at = turn;
+        }
+    }
+}
+
+static bool run_reset(Run *run) {
+    const Program *program = run->program;
+    size_t pp = (size_t)program->recipe.pp;
+    size_t lanes = lane_count(program);
+    size_t slots = (size_t)program->queue_slots;
+    run->backlog_slots = 1;
+    while (run->backlog_slots < (unsigned)run->filling.most_held) {
+        run->backlog_slots *= 2;
+    }
+    if (!array_reserve(&run->arrivals, slots * lanes, sizeof(double)) ||
+        !array_reserve(&run->checkpoint, 2 * pp + (program->turns > 0 ? slots * lanes : 0), sizeof(double)) ||
+        !array_reserve(&run->weights, pp * run->backlog_slots, sizeof(Action))) {
+        return false;
+    }
+    for (unsigned slot = 0; slot < slots; slot++) {
+        *arrival(run, 0, slot) = 0;
+        *arrival(run, program_weight_lane(program_stages(program)), slot) = 0;
+    }
+    memset(run->free_at, 0, pp * sizeof run->free_at[0]);
+    memset(run->backlogs, 0, pp * sizeof run->backlogs[0]);
+    memset(run->passed, 0, lanes * sizeof run->passed[0]);
+    return true;
+}
+
+bool run_program(Run *run, const Program *program, Filling filling, const Observer *observer) {
+    run->program = program;
+    run->filling = filling;
+    run->observer = observer;
+    if (!run_reset(run)) {
+        return false;
+    }
+    run_steps(run, 0, program->loop_begin);
+    if (program->turns == 0 || (observer != NULL && observer->needs_every_op)) {
+        run_turns(run, program->turns);
+    } else {
+        run_loop(run);
+    }
+    run_steps(run, program->loop_end, program->length);
+    for (int rank = 0; rank < program->recipe.pp; rank++) {
+        run->free_at[rank] = fill_gap(run, rank, 0, 0);
+    }
+    return true;
+}
+
+void run_free(Run *run) {
+    free(run->weights.data);
+    free(run->arrivals.data);
+    free(run->checkpoint.data);
+}

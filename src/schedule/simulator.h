@@ -1,0 +1,19 @@
+#pragma once
+
+#include "schedule/run.h"
+
+enum { SIMULATOR_PROGRAMS = 12 };
+
+struct Simulator {
+    Program *programs[SIMULATOR_PROGRAMS]; /* the latest used first; NULL past the last */
+    Array moments;                         /* what schedule_peak_moments gave last */
+    Array moment_counts;
+    Run run;
+};
+
+/* Finds the recipe's program, or builds it in place of the one used longest ago. */
+Status simulator_program(Simulator *simulator, const Recipe *recipe, const Program **program);
+
+/* Settles on an order for an effective shape and readies the run's costs, so that run_program can follow. */
+Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
+                        const Program **program, Filling *filling);
