@@ -42,9 +42,15 @@ int server_halt(Server *server, int signal_number);
 /* Starts a halted server again on its database. On a Server that is all zeros, it is server_start. */
 void server_launch(Server *server, const char *const *flags);
 
-/* Writes a file into the server's folder, which is made if need be, and gives its path until the fourth next call. */
+/* Writes a file into the server's folder, which is made if need be, and gives its path, as `formatted` does. */
 const char *server_write_file(Server *server, const char *name, const char *content);
 const char *server_path(Server *server, const char *name);
+
+/* The content of a file in the server's folder, until the next call. */
+const char *server_read_file(Server *server, const char *name);
+
+/* Frees this thread's replies and the connection. Another thread works on a copy of the Server with `curl` NULL. */
+void api_disconnect(Server *server);
 
 /*
  * A reply is good until the sixteenth next one on this thread, or server_stop: never free it. `path` may have a query.
@@ -57,7 +63,7 @@ const Reply *api_post(Server *server, const char *path, const char *body);
 const Reply *api_put(Server *server, const char *path, const char *body);
 const Reply *api_delete(Server *server, const char *path);
 
-/* NULL when absent; good until the next call. */
+/* NULL when absent. */
 const char *reply_header_value(const Reply *reply, const char *name);
 
 /* The value at a JSON pointer such as "/candidates/0/mfu". The first gives NULL when it is absent; the rest fail. */

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command openapi_command = {.name = "openapi"};

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const Command serve_command = {.name = "serve"};
