@@ -1,0 +1,317 @@
+#include "meshplan/codec/runs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "codec/runs_table.h"
+#include "meshplan/base/hash.h"
+#include "meshplan/base/text.h"
+#include "meshplan/codec/fields.h"
+#include "meshplan/codec/spec.h"
+
+static const double SHORTEST_STEP_S = 1e-6;
+static const double LONGEST_STEP_S = 1e6;
+
+/* A peak below a MiB was written in another unit. */
+#define PEAK_FIELD(member) REAL_FIELD(#member, Measurement, member, 1 << 20, 1e15), .omit_zero = true
+
+static const Field measurement_fields[] = {
+    {BOOL_FIELD("oom", Measurement, oom)},
+    {REAL_FIELD("step_time_s", Measurement, step_time_s, SHORTEST_STEP_S, LONGEST_STEP_S), .omit_zero = true},
+    {KNOWN_KEY("time_s")},
+    {PEAK_FIELD(peak_allocated_bytes)},
+    {PEAK_FIELD(peak_reserved_bytes)},
+    {PEAK_FIELD(peak_device_bytes)},
+    {INT_FIELD("memory_pp_rank", Measurement, memory_pp_rank, 0, PIPELINE_MAX_RANKS - 1)},
+    {0},
+};
+
+static const Field run_fields[] = {
+    {KNOWN_KEY("id")},
+    {KNOWN_KEY("group")},
+    {KNOWN_KEY("spec"), .required = true},
+    {KNOWN_KEY("measured"), .required = true},
+    {KNOWN_KEY("peers")},
+    {KNOWN_KEY("note")},
+    {0},
+};
+
+static void fill_part_fields(Field fields[COMPARED_PART_COUNT + 1]) {
+    for (int part = 0; part < COMPARED_PART_COUNT; part++) {
+        size_t offset = part == COMPARED_COMPUTE ? offsetof(Measurement, compute_s)
+                                                 : offsetof(Measurement, time_s) + part * sizeof(double);
+        fields[part] =
+            (Field){.key = compared_part_name(part), .kind = FIELD_REAL, .offset = offset, .highest = LONGEST_STEP_S};
+    }
+    fields[COMPARED_PART_COUNT] = (Field){0};
+}
+
+static bool check_measurement(const Measurement *measured, const char *pointer, Problem *problem) {
+    bool has_peak = measured->peak_allocated_bytes + measured->peak_reserved_bytes + measured->peak_device_bytes > 0;
+    if (measured->oom && measured->step_time_s > 0) {
+        problem_add(problem, STATUS_INVALID, codec_pointer(pointer, "step_time_s").text,
+                    "a run that ran out of memory has no step time");
+        problem_hint(problem, "remove the step time, or set \"oom\" to false");
+        return false;
+    }
+    if (measured->oom && has_peak) {
+        problem_add(problem, STATUS_INVALID, pointer, "a run that ran out of memory never reached its peak");
+        problem_hint(problem, "remove the peak, or set \"oom\" to false");
+        return false;
+    }
+    for (int part = 0; part < COMPARED_PART_COUNT; part++) {
+        if (compared_part_s(measured, part) > measured->step_time_s) {
+            problem_add(problem, STATUS_INVALID,
+                        codec_pointer(codec_pointer(pointer, "time_s").text, compared_part_name(part)).text,
+                        "a part of the step cannot be longer than step_time_s");
+            problem_hint(problem, "give step_time_s and its parts in seconds");
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_measurement(const json_t *json, const char *pointer, Measurement *measured, Problem *problem) {
+    *measured = measurement_empty();
+    bool valid = codec_read_object(json, pointer, measurement_fields, measured, problem);
+    const json_t *parts = codec_member(json, "time_s");
+    if (parts != NULL) {
+        Field fields[COMPARED_PART_COUNT + 1];
+        fill_part_fields(fields);
+        valid &= codec_read_object(parts, codec_pointer(pointer, "time_s").text, fields, measured, problem);
+    }
+    if (valid && json_object_size(json) == 0) {
+        problem_add(problem, STATUS_INVALID, pointer, "says nothing about the run");
+        problem_hint(problem, "give step_time_s, peak_allocated_bytes, peak_reserved_bytes or oom");
+        return false;
+    }
+    return valid && check_measurement(measured, pointer, problem);
+}
+
+static json_t *measurement_json(const Measurement *measured) {
+    json_t *json = codec_write_object(measurement_fields, measured);
+    if (measured->memory_pp_rank < 0) {
+        json_object_del(json, "memory_pp_rank");
+    }
+    json_t *parts = json_object();
+    for (int part = 0; part < COMPARED_PART_COUNT; part++) {
+        if (compared_part_s(measured, part) >= 0) {
+            codec_set_number(&parts, compared_part_name(part), compared_part_s(measured, part));
+        }
+    }
+    if (parts != NULL && json_object_size(parts) == 0) {
+        json_decref(parts);
+    } else {
+        codec_set(&json, "time_s", parts);
+    }
+    return json;
+}
+
+json_t *codec_run_json(const MeasuredRun *run) {
+    json_t *json = json_object();
+    codec_set_text(&json, "id", run->id);
+    codec_set_text(&json, "group", run->group);
+    codec_set(&json, "spec", codec_job_json(&run->job, &run->strategy));
+    codec_set(&json, "measured", measurement_json(&run->measured));
+    return json;
+}
+
+static bool read_name(const json_t *run, const char *pointer, const char *key, char name[RUN_NAME_SIZE],
+                      Problem *problem) {
+    const json_t *value = codec_member(run, key);
+    if (json_is_number(value)) {
+        text_format(name, RUN_NAME_SIZE, "%.15g", json_number_value(value));
+        return true;
+    }
+    return value == NULL || codec_read_text(value, codec_pointer(pointer, key).text, name, RUN_NAME_SIZE, problem);
+}
+
+/* Takes the reference. */
+static Status name_by_content(char name[RUN_NAME_SIZE], const char *prefix, json_t *content, Problem *problem) {
+    Buffer text = {0};
+    Status status = codec_dump(content, &text, problem);
+    char hash[HASH_TEXT_SIZE];
+    hash_bytes(buffer_text(&text), text.length, hash);
+    text_format(name, RUN_NAME_SIZE, "%s-%.12s", prefix, hash);
+    buffer_free(&text);
+    json_decref(content);
+    return status;
+}
+
+static Status read_spec(const json_t *json, const char *pointer, MeasuredRun *run, Problem *problem) {
+    JobSpec *spec = malloc(sizeof *spec);
+    if (spec == NULL) {
+        return problem_no_memory(problem);
+    }
+    SpecOptions options = {.pointer = pointer, .strategy = STRATEGY_REQUIRED};
+    Status status = codec_spec_read(json, &options, spec, problem);
+    if (status == STATUS_OK) {
+        run->job = spec->job;
+        run->strategy = spec->strategy;
+        /* Which fit once priced the run is no part of what happened. */
+        memset(run->job.cluster.calibration, 0, sizeof run->job.cluster.calibration);
+    }
+    free(spec);
+    return status;
+}
+
+Status codec_run_read(const json_t *json, const char *pointer, MeasuredRun *run, Problem *problem) {
+    memset(run, 0, sizeof *run);
+    bool valid = codec_read_object(json, pointer, run_fields, NULL, problem);
+    valid &= read_name(json, pointer, "id", run->id, problem);
+    valid &= read_name(json, pointer, "group", run->group, problem);
+    const json_t *spec = codec_member(json, "spec");
+    const json_t *measured = codec_member(json, "measured");
+    Pointer at = codec_pointer(pointer, "measured");
+    Status status = spec != NULL ? read_spec(spec, codec_pointer(pointer, "spec").text, run, problem) : STATUS_INVALID;
+    valid &= measured != NULL && read_measurement(measured, at.text, &run->measured, problem);
+    if (status != STATUS_OK || !valid) {
+        return status != STATUS_OK ? status : STATUS_INVALID;
+    }
+    if (run->measured.memory_pp_rank >= run->strategy.pp) {
+        problem_add(problem, STATUS_INVALID, codec_pointer(at.text, "memory_pp_rank").text,
+                    "must be below pp, which is %d", run->strategy.pp);
+        problem_hint(problem, "give the pipeline rank, counted from 0, not the global one");
+        return STATUS_INVALID;
+    }
+    if (run->group[0] == '\0') {
+        status = name_by_content(run->group, "job", codec_job_json(&run->job, NULL), problem);
+    }
+    if (run->id[0] == '\0' && status == STATUS_OK) {
+        status = name_by_content(run->id, "run", codec_run_json(run), problem);
+    }
+    return status;
+}
+
+typedef struct {
+    RunSet *runs;
+    Problem *problem;
+    int seen;
+    Status status; /* of the first faulty run; reading goes on, to report the others too */
+} Reader;
+
+static void name_the_line(Problem *problem, int first_error, long line) {
+    for (int i = first_error; problem != NULL && line > 0 && i < problem->errors.count; i++) {
+        Note note = problem->errors.items[i];
+        text_format(problem->errors.items[i].detail, sizeof note.detail, "line %ld of the runs: %s", line, note.detail);
+    }
+}
+
+static int error_count(const Problem *problem) {
+    return problem != NULL ? problem->errors.count : 0;
+}
+
+static Status take_run(void *context, const json_t *json, long line) {
+    Reader *reader = context;
+    if (reader->seen == RUNS_MAX) {
+        problem_add(reader->problem, STATUS_TOO_LARGE, "", "more than %d runs", RUNS_MAX);
+        problem_hint(reader->problem, "keep the runs that are most like the jobs to plan");
+        return STATUS_TOO_LARGE;
+    }
+    MeasuredRun run;
+    int first_error = error_count(reader->problem);
+    Status status = codec_run_read(json, codec_pointer_at("", reader->seen++).text, &run, reader->problem);
+    name_the_line(reader->problem, first_error, line);
+    if (status == STATUS_OK && !run_set_add(reader->runs, &run)) {
+        return problem_no_memory(reader->problem);
+    }
+    reader->status = reader->status != STATUS_OK ? reader->status : status;
+    return status == STATUS_NO_MEMORY || error_count(reader->problem) == NOTES_CAPACITY ? status : STATUS_OK;
+}
+
+static Status take_document(Reader *reader, const json_t *document, long line) {
+    const json_t *list = json_is_array(document) ? document : json_object_get(document, "items");
+    list = list != NULL ? list : json_object_get(document, "runs");
+    if (!json_is_array(list)) {
+        return take_run(reader, document, line);
+    }
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < json_array_size(list) && status == STATUS_OK; i++) {
+        status = take_run(reader, json_array_get(list, i), line);
+    }
+    return status;
+}
+
+static Status read_document(Reader *reader, const char *bytes, size_t length, long line) {
+    json_t *document = NULL;
+    int first_error = error_count(reader->problem);
+    Status status = codec_parse(bytes, length, &document, reader->problem);
+    name_the_line(reader->problem, first_error, line);
+    if (status == STATUS_OK) {
+        status = take_document(reader, document, line);
+        json_decref(document);
+    }
+    return status;
+}
+
+/* The number of leading bytes that are white space or a BOM. */
+static size_t blank_length(const char *bytes, size_t length) {
+    size_t at = length >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    while (at < length && bytes[at] != '\0' && strchr(" \t\r\n", bytes[at]) != NULL) {
+        at++;
+    }
+    return at;
+}
+
+static size_t line_length(const char *bytes, size_t length) {
+    size_t at = 0;
+    while (at < length && bytes[at] != '\n' && bytes[at] != '\r') {
+        at++;
+    }
+    return at;
+}
+
+static Status read_lines(Reader *reader, const char *bytes, size_t length) {
+    Status status = STATUS_OK;
+    long line = 1;
+    for (size_t at = 0; at < length && status == STATUS_OK; line++) {
+        size_t size = line_length(bytes + at, length - at);
+        if (blank_length(bytes + at, size) < size) {
+            status = read_document(reader, bytes + at, size, line);
+        }
+        at += size;
+        at += at + 1 < length && bytes[at] == '\r' && bytes[at + 1] == '\n' ? 2 : 1;
+    }
+    return status;
+}
+
+static bool starts_with_whole_object(const char *bytes, size_t length) {
+    json_t *first = NULL;
+    if (bytes[0] != '{' || codec_parse(bytes, line_length(bytes, length), &first, NULL) != STATUS_OK) {
+        return false;
+    }
+    json_decref(first);
+    return true;
+}
+
+static Status read_any_format(Reader *reader, const char *bytes, size_t length) {
+    size_t start = blank_length(bytes, length);
+    if (start == length) {
+        problem_add(reader->problem, STATUS_MALFORMED, "", "the list of runs is empty");
+        problem_hint(reader->problem, "send measured runs as a JSON array, JSON Lines or CSV");
+        return STATUS_MALFORMED;
+    }
+    if (starts_with_whole_object(bytes + start, length - start)) {
+        return read_lines(reader, bytes, length);
+    }
+    if (bytes[start] == '{' || bytes[start] == '[') {
+        return read_document(reader, bytes, length, 0);
+    }
+    return runs_table_read(bytes, length, take_run, reader, reader->problem);
+}
+
+Status codec_runs_parse(const char *bytes, size_t length, RunSet *runs, Problem *problem) {
+    int before = runs->count;
+    Reader reader = {.runs = runs, .problem = problem};
+    Status status = read_any_format(&reader, bytes, length);
+    status = reader.status != STATUS_OK ? reader.status : status;
+    if (status == STATUS_OK && reader.seen == 0) {
+        status = problem_add(problem, STATUS_INVALID, "", "the list holds no runs");
+        problem_hint(problem,
+                     "a run is {\"spec\": a job spec with its strategy, \"measured\": {\"step_time_s\": ...}}");
+    }
+    if (status != STATUS_OK) {
+        runs->count = before;
+    }
+    return status;
+}
