@@ -1,6 +1,7 @@
 #include "meshplan/codec/estimate.h"
 
 #include "meshplan/base/numbers.h"
+#include "meshplan/codec/placement.h"
 #include "meshplan/codec/spec.h"
 
 static json_t *layer_json(const LayerDetail *layer) {
@@ -134,7 +135,8 @@ static json_t *error_band_json(const Estimate *estimate) {
     return json;
 }
 
-static json_t *estimate_json(const Estimate *estimate, const EstimateDetail *detail, const Estimate *baseline) {
+static json_t *estimate_json(const Job *job, const Estimate *estimate, const EstimateDetail *detail,
+                             const Estimate *baseline) {
     json_t *json = json_object();
     codec_set(&json, "strategy", codec_strategy_json(&estimate->strategy));
     codec_set_bool(&json, "fits", estimate->fits);
@@ -157,13 +159,14 @@ static json_t *estimate_json(const Estimate *estimate, const EstimateDetail *det
     codec_set(&json, "error_band", error_band_json(estimate));
     codec_set(&json, "time_s", codec_named_numbers(time_part_names, estimate->time_s));
     codec_set(&json, "traffic", traffic_json(estimate));
+    codec_set(&json, "placement", codec_write_placement(&job->cluster, &estimate->strategy));
     codec_set(&json, "sources", sources_json(estimate));
     codec_set(&json, "memory", memory_json(estimate, detail));
     return json;
 }
 
-json_t *codec_estimate_json(const Estimate *estimate, const EstimateDetail *detail) {
-    return estimate_json(estimate, detail, NULL);
+json_t *codec_estimate_json(const Job *job, const Estimate *estimate, const EstimateDetail *detail) {
+    return estimate_json(job, estimate, detail, NULL);
 }
 
 static json_t *stats_json(const SearchStats *stats) {
@@ -178,18 +181,18 @@ static json_t *stats_json(const SearchStats *stats) {
     return json;
 }
 
-json_t *codec_search_result_json(const SearchResult *result) {
+json_t *codec_search_result_json(const Job *job, const SearchResult *result) {
     json_t *candidates = json_array();
     for (int i = 0; i < result->candidate_count; i++) {
-        codec_append(&candidates, estimate_json(&result->candidates[i], NULL, result->baseline));
+        codec_append(&candidates, estimate_json(job, &result->candidates[i], NULL, result->baseline));
     }
     json_t *json = json_object();
     codec_set(&json, "candidates", candidates);
     if (result->baseline != NULL) {
-        codec_set(&json, "baseline", codec_estimate_json(result->baseline, NULL));
+        codec_set(&json, "baseline", codec_estimate_json(job, result->baseline, NULL));
     }
     if (result->closest != NULL) {
-        codec_set(&json, "closest", codec_estimate_json(result->closest, NULL));
+        codec_set(&json, "closest", codec_estimate_json(job, result->closest, NULL));
     }
     codec_set(&json, "advice", codec_notes_json(&result->advice));
     codec_set(&json, "warnings", codec_notes_json(&result->warnings));

@@ -209,7 +209,9 @@ static void refuse_missing(const char *pointer, const Field *field, Problem *pro
 
 bool codec_read_object(const json_t *json, const char *pointer, const Field *fields, void *target, Problem *problem) {
     if (!json_is_object(json)) {
-        return codec_refuse(json, pointer, "an object", problem);
+        codec_refuse(json, pointer, "an object", problem);
+        problem_hint(problem, "give an object, such as {\"%s\": ...}", fields->key != NULL ? fields->key : "key");
+        return false;
     }
     json_t *object = (json_t *)json; /* jansson's iterators take no const */
     bool valid = true;

@@ -20,7 +20,7 @@ typedef struct {
     double fp8_tflops; /* 0: no fp8 units */
     double memory_gib; /* as the runtime reports it */
     double memory_gb_per_s;
-    double host_gb_per_s;
+    double host_gb_per_s;       /* the nominal rate of the link to host memory */
     double intra_node_gb_per_s; /* in a mesh, the sum over its links */
     Topology topology;
     double pair_gb_per_s; /* to the other die of a card; 0 when there is none */

@@ -105,7 +105,16 @@ LayerKind model_layer_kind(const Model *model, int layer);
 /* Such as "attention+moe". */
 const char *layer_kind_name(LayerKind kind);
 
+/* Clears what has no effect and fills what follows from the rest, so that models which price alike compare equal. */
+void model_normalize(Model *model);
+
+/* Ignores the names. */
+bool model_same_shape(const Model *a, const Model *b);
+
 /* Presets. The look-up ignores case and gives NULL for an unknown name. */
 int model_preset_count(void);
 const Model *model_preset_at(int index);
 const Model *model_preset_find(const char *name);
+
+/* The first preset of this shape, or NULL. */
+const Model *model_preset_like(const Model *model);

@@ -43,3 +43,7 @@ typedef struct {
 } FrameworkAbilities;
 
 const FrameworkAbilities *rules_abilities(Framework framework);
+
+/* What a strategy that leaves these keys out gets. The first reads only tp and cp. */
+bool rules_usual_sequence_parallel(const Job *job, const Strategy *strategy);
+CpAlgo rules_usual_cp_algo(Framework framework);

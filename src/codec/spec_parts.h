@@ -1,0 +1,68 @@
+/* The sections of a job spec. Their tables drive reading and writing, and a test holds schemas/ to them. */
+#pragma once
+
+#include "meshplan/codec/fields.h"
+#include "meshplan/codec/spec.h"
+
+/* Far beyond any real job, and small enough that a product of two widths or counts of a layer fits an int. */
+enum {
+    SPEC_MAX_WIDTH = 1 << 20,
+    SPEC_MAX_HEADS = 1 << 12,
+    SPEC_MAX_HEAD_DIM = 1 << 14,
+    SPEC_MAX_EXPERTS = 1 << 16,
+    SPEC_MAX_VOCAB = 1 << 24,
+    SPEC_MAX_MTP_LAYERS = 16,
+    SPEC_MAX_SEQ_LEN = 1 << 26,
+    SPEC_MAX_BATCH = 1 << 24,
+};
+
+extern const Field spec_model_fields[];
+extern const Field spec_device_fields[];
+extern const Field spec_cluster_fields[];
+extern const Field spec_training_fields[];
+extern const Field spec_strategy_fields[];
+extern const Field spec_offload_fields[];
+extern const Field spec_search_fields[];
+
+/* Fills the sizes that follow from others, checks them against each other, and names the model after its preset. */
+bool spec_model_finish(Model *model, const char *pointer, Problem *problem);
+
+/* Gives the last error a hint from the names of `count` presets. */
+void spec_hint_presets(Problem *problem, const char *given, int count, const char *(*name_at)(int index));
+
+bool spec_cluster_read(const json_t *json, bool devices_optional, Cluster *cluster, Problem *problem);
+
+bool spec_training_read(const json_t *json, const Device *device, Training *training, Problem *problem);
+
+/* One count, or with `is_list` one for each virtual stage; none when `counts.count` is 0. */
+typedef struct {
+    StageCounts counts;
+    bool is_list;
+} DraftCounts;
+
+typedef struct {
+    bool optimizer;
+    DraftCounts activation_layers;
+} DraftOffload;
+
+/* A strategy as the user wrote it. */
+typedef struct {
+    const json_t *json; /* tells which keys were given */
+    Strategy strategy;
+    DraftCounts stage_layers;
+    DraftCounts recompute_layers;
+    DraftCounts selective_layers;
+    DraftOffload offload;
+} StrategyDraft;
+
+/* `json` may be NULL, for a strategy of defaults. */
+bool spec_strategy_draft(const json_t *json, StrategyDraft *draft, Problem *problem);
+bool spec_strategy_complete(const StrategyDraft *draft, const Job *job, Strategy *strategy, Problem *problem);
+
+json_t *spec_counts_json(const uint16_t *counts, int length);
+
+/* `model` is NULL when it could not be read. */
+bool spec_search_read(const json_t *json, const Model *model, SearchSpace *search, Problem *problem);
+
+/* `json` and `list` may be NULL. When it gives true, `*list` is NULL only if memory ran out. */
+bool spec_labels_read(const json_t *json, json_t **list, Problem *problem);
