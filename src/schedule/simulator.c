@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "schedule/bound.h"
 #include "schedule/memory.h"
 #include "schedule/recipes.h"
 #include "schedule/shape.h"
@@ -134,24 +135,6 @@ Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const 
     return simulator_program(simulator, &recipe, program);
 }
 
-/* Each half of GPipe is a flow shop of equal jobs: one job's way through, and the slowest stage for all the others. */
-static void finish_gpipe(const ScheduleShape *shape, const StageCost *stages, double *finishes) {
-    double way = 0;
-    double slowest = 0;
-    for (int stage = 0; stage < shape->pp; stage++) {
-        way += stages[stage].forward + shape_hop(shape, stages, stage);
-        slowest = max_double(slowest, stages[stage].forward);
-    }
-    way += (shape->microbatches - 1) * slowest;
-    slowest = 0;
-    for (int stage = shape->pp - 1; stage >= 0; stage--) {
-        double backward = stages[stage].backward_input + stages[stage].backward_weight;
-        way += backward + shape_hop(shape, stages, stage);
-        slowest = max_double(slowest, backward);
-        finishes[stage] = way + (shape->microbatches - 1) * slowest;
-    }
-}
-
 static void watch_op(void *watch, int rank, Action action, double start, double end) {
     (void)start;
     (void)end;
@@ -161,7 +144,7 @@ static void watch_op(void *watch, int rank, Action action, double start, double 
 /* Leaves each rank's finish in the run. `watch` may be NULL. */
 static Status simulate(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, MemoryWatch *watch) {
     if (shape->kind == SCHEDULE_GPIPE) {
-        finish_gpipe(shape, stages, simulator->run.free_at);
+        gpipe_finishes(shape, stages, simulator->run.free_at);
         for (int rank = 0; watch != NULL && rank < shape->pp; rank++) {
             watch->summary->ranks[rank].peak_stage = rank;
             watch->summary->live[rank].kept = shape->microbatches;
@@ -210,11 +193,7 @@ Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, cons
     memory_finish(&watch);
     summary->makespan = latest(simulator->run.free_at, shape->pp);
     for (int rank = 0; rank < shape->pp; rank++) {
-        double work = 0;
-        for (int chunk = 0; chunk < shape->vpp; chunk++) {
-            work += stage_work(&stages[schedule_rank_stage(shape->kind, shape->pp, rank, chunk)]);
-        }
-        summary->ranks[rank].busy = work * shape->microbatches;
+        summary->ranks[rank].busy = rank_work(shape, stages, rank) * shape->microbatches;
         summary->ranks[rank].finish = simulator->run.free_at[rank];
     }
     return STATUS_OK;

@@ -86,10 +86,11 @@ typedef struct {
 
 /*
  * The few moments of which one is the peak, whatever the stages' sizes. They belong to the simulator, and last until
- * it is next asked for moments. For an order that depends on costs they bound the peak from above instead, as long as
- * no stage's `kept_for_weights` exceeds its `kept`.
+ * it is next asked for moments. Only an order that depends on costs reads `stages`, and only their times; for any
+ * other it may be NULL.
  */
-Status schedule_peak_moments(Simulator *simulator, const ScheduleShape *shape, PeakMoments *peaks);
+Status schedule_peak_moments(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
+                             PeakMoments *peaks);
 
 /* A rank's peak memory: the greatest of its moments. Reads only that rank's stages. */
 double schedule_peak_memory(const ScheduleShape *shape, const PeakMoments *peaks, const StageCost *stages, int rank);
