@@ -19,9 +19,6 @@ static Groups loop_groups(const Recipe *recipe) {
     if (count == 0) {
         return (Groups){.size = rest};
     }
-    if (recipe->group_is_limit) {
-        return (Groups){.size = recipe->group};
-    }
     if (rest % count == 0) {
         return (Groups){.size = recipe->group + rest / count};
     }
@@ -45,12 +42,15 @@ int64_t order_warmup(const Recipe *recipe, int rank) {
 }
 
 Period order_period(const Recipe *recipe) {
-    if (recipe->pattern != PATTERN_LOOP) {
+    if (recipe->pattern == PATTERN_RATIONED) {
+        return (Period){recipe->group, 3 * recipe->group};
+    }
+    if (recipe_is_v_shaped(recipe)) {
         return (Period){1, 3 * recipe->pp + 2};
     }
     Groups groups = loop_groups(recipe);
     int64_t warmup = order_warmup(recipe, 0) / ((int64_t)recipe->vpp * recipe->seq_splits) + 1;
-    int64_t shortest = (int64_t)(groups.widened + 1 + recipe->group_is_limit) * groups.size + groups.extra + warmup;
+    int64_t shortest = (int64_t)(groups.widened + 1) * groups.size + groups.extra + warmup;
     return (Period){groups.size, shortest < recipe->microbatches ? (int)shortest : recipe->microbatches};
 }
 
@@ -59,7 +59,6 @@ typedef struct {
     const Groups *groups;
     int vpp;
     int seq_splits;
-    int unassigned; /* micro-batches of later groups */
     int group;
     int chunk;
     int pieces; /* of this group */
@@ -69,9 +68,7 @@ typedef struct {
 static inline int next_chunk(ChunkWalk *walk) {
     if (walk->left == 0) {
         if (++walk->chunk == walk->vpp) {
-            int size = min_int(group_size(walk->groups, walk->group++), walk->unassigned);
-            walk->unassigned -= size;
-            walk->pieces = size * walk->seq_splits;
+            walk->pieces = group_size(walk->groups, walk->group++) * walk->seq_splits;
             walk->chunk = 0;
         }
         walk->left = walk->pieces;
@@ -91,7 +88,7 @@ static RankOrder write_loop(Action *out, const Recipe *recipe, int microbatches,
     ActionKind backward = recipe->weights == WEIGHTS_FUSED ? ACTION_BACKWARD : ACTION_INPUT;
     int pp = recipe->pp;
     int last_stage = (recipe->vpp - 1) * pp + rank;
-    ChunkWalk forwards = {&groups, recipe->vpp, recipe->seq_splits, microbatches, .chunk = recipe->vpp - 1};
+    ChunkWalk forwards = {&groups, recipe->vpp, recipe->seq_splits, .chunk = recipe->vpp - 1};
     ChunkWalk backwards = forwards;
     ChunkWalk weights = forwards;
 
@@ -113,11 +110,36 @@ static RankOrder write_loop(Action *out, const Recipe *recipe, int microbatches,
     }
 
     int widened = groups.widened * groups.size + groups.extra;
-    int short_group = (microbatches - widened) % groups.size;
     int first_pair = widened * per_microbatch + lag;
-    int last_pair = total - warmup - short_group * per_microbatch;
+    int last_pair = total - warmup;
     int per_pair = placed ? 3 : 2;
     return (RankOrder){length, warmup + first_pair * per_pair - lag, warmup + last_pair * per_pair - lag};
+}
+
+/* Leaving seats empty keeps each rank a seat ahead of the next. Shorter warm-ups would make neighbours take turns. */
+static RankOrder write_rationed(Action *out, const Recipe *recipe, int microbatches, int rank) {
+    int pp = recipe->pp;
+    int seats_per_group = pp * recipe->vpp;
+    int seats = divide_up(microbatches, recipe->group) * seats_per_group;
+    int warmup = seats_per_group - 1 - rank;
+    RankOrder order = {0};
+    for (int turn = 0; turn < 2 * (seats + warmup); turn++) {
+        bool is_forward = turn % 2 == 0;
+        int seat = turn / 2 - (is_forward ? 0 : warmup);
+        int microbatch = seat / seats_per_group * recipe->group + seat % pp;
+        if (seat >= 0 && seat % pp < recipe->group && microbatch < microbatches) {
+            int chunk = seat % seats_per_group / pp;
+            out[order.length++] = is_forward ? action_of(ACTION_FORWARD, chunk * pp + rank)
+                                             : action_of(ACTION_INPUT, (recipe->vpp - 1 - chunk) * pp + rank);
+        }
+        if (turn / 2 < warmup) {
+            order.steady_begin = order.length;
+        }
+        if (turn / 2 < microbatches / recipe->group * seats_per_group) {
+            order.steady_end = order.length;
+        }
+    }
+    return order;
 }
 
 /* Writes one rank of a V. It drops the ops of micro-batches past the last, so the patterns serve short steps too. */
@@ -254,7 +276,7 @@ static void write_dualpipe_v(VWriter *writer, int pp, int rank) {
 /* Sorts by the tick at which an op would run if each took one tick and micro-batches entered `spacing` ticks apart. */
 static void write_spaced_v(VWriter *writer, int pp, int rank) {
     int ticks[4] = {rank, 2 * pp - 1 - rank, 2 * pp + rank, 4 * pp - 1 - rank};
-    for (int i = 0; i < 4 * writer->microbatches || writer->backwards[0] < writer->microbatches; i++) {
+    while (writer->backwards[0] < writer->microbatches) {
         int visit = 3;
         for (int other = 2; other >= 0; other--) {
             visit = ticks[other] < ticks[visit] ? other : visit;
@@ -295,8 +317,9 @@ bool order_build(Order *order, const Recipe *recipe, int microbatches) {
         return false;
     }
     for (int rank = 0; rank < recipe->pp; rank++, actions += order->stride) {
-        order->ranks[rank] = recipe->pattern == PATTERN_LOOP ? write_loop(actions, recipe, microbatches, rank)
-                                                             : write_v(actions, recipe, microbatches, rank);
+        order->ranks[rank] = recipe_is_v_shaped(recipe)        ? write_v(actions, recipe, microbatches, rank)
+                             : recipe->pattern == PATTERN_LOOP ? write_loop(actions, recipe, microbatches, rank)
+                                                               : write_rationed(actions, recipe, microbatches, rank);
     }
     return true;
 }

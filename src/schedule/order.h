@@ -25,6 +25,7 @@ static inline int action_stage(Action action) {
 
 typedef enum {
     PATTERN_LOOP,       /* some forwards, then one forward and one backward in turn, over groups of micro-batches */
+    PATTERN_RATIONED,   /* a loop with pp seats in each group, of which only `group` are taken, to hold fewer */
     PATTERN_ZB_V,       /* Qi et al., "Zero Bubble Pipeline Parallelism", section 6 */
     PATTERN_DUALPIPE_V, /* the eight steps of DeepSeek's DualPipeV */
     PATTERN_SPACED_V,   /* a V that admits micro-batches further apart, to hold fewer */
@@ -44,11 +45,14 @@ typedef struct {
     int vpp;
     int microbatches;
     int seq_splits;
-    int group;                    /* loop: the micro-batches that pass through a chunk before the next chunk starts */
-    int group_is_limit;           /* loop: a remainder makes a short last group, instead of widening the first ones */
+    int group;                    /* the micro-batches that pass through a chunk before the next chunk starts */
     int spacing;                  /* spaced V: the stages that a micro-batch passes before the next one enters */
     int lead[PIPELINE_MAX_RANKS]; /* loop: warm-up forwards beyond those that the first backward needs */
 } Recipe;
+
+static inline bool recipe_is_v_shaped(const Recipe *recipe) {
+    return recipe->pattern != PATTERN_LOOP && recipe->pattern != PATTERN_RATIONED;
+}
 
 typedef struct {
     int length;

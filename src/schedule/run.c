@@ -150,7 +150,7 @@ static void skip_ahead(Run *run, double factor) {
     const Recipe *recipe = &run->program->recipe;
     const double *saved = run->checkpoint.data;
     int stages = program_stages(run->program);
-    ScheduleKind layout = recipe->pattern == PATTERN_LOOP ? SCHEDULE_INTERLEAVED : SCHEDULE_ZB_V;
+    ScheduleKind layout = recipe_is_v_shaped(recipe) ? SCHEDULE_ZB_V : SCHEDULE_INTERLEAVED;
     for (int rank = 0; rank < recipe->pp; rank++, saved += 2) {
         double shift = factor * (run->free_at[rank] - saved[0]);
         run->free_at[rank] += shift;
