@@ -5,7 +5,7 @@ enum { MAX_LORA_RANK = 1 << 14, MAX_HCCL_BUFFER_MIB = 1 << 20 };
 
 typedef __typeof__(((Training *)0)->optimizer) Optimizer;
 typedef __typeof__(((Training *)0)->lora) Lora;
-typedef __typeof__(((Training *)0)->overlap) Overlap;
+typedef __typeof__(((Training *)0)->overlap) OverlapFlags;
 typedef __typeof__(((Training *)0)->hccl_buffers) HcclBuffers;
 
 /* Prefixes of dtype_names. */
@@ -56,10 +56,10 @@ static const Field lora_fields[] = {
 };
 
 static const Field overlap_fields[] = {
-    {BOOL_FIELD("dp", Overlap, dp)},
-    {BOOL_FIELD("tp", Overlap, tp)},
-    {BOOL_FIELD("cp", Overlap, cp)},
-    {BOOL_FIELD("ep", Overlap, ep)},
+    {BOOL_FIELD("dp", OverlapFlags, dp)},
+    {BOOL_FIELD("tp", OverlapFlags, tp)},
+    {BOOL_FIELD("cp", OverlapFlags, cp)},
+    {BOOL_FIELD("ep", OverlapFlags, ep)},
     {0},
 };
 

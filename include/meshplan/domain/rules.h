@@ -16,12 +16,20 @@ typedef enum {
 
 /*
  * The code of the first rule that the job's framework would refuse the strategy for, a static string, or NULL when it
- * launches. With `violations` every broken rule is listed; without, it stops at the first and formats nothing.
+ * launches. With `violations` every broken rule is listed; without, it stops at the first and formats nothing. The
+ * strategy's arithmetic must hold, as far as the scope reads it.
  */
 const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scope, Notes *violations);
 
 /* Layouts that start but deserve a second look, such as context parallelism across nodes. */
 void rules_warn(const Job *job, const Strategy *strategy, Notes *warnings);
+
+typedef struct {
+    bool dp, tp, cp, ep;
+} Overlap;
+
+/* Of the overlaps that the job asks for, those that the framework runs with this layout. An export drops the rest. */
+Overlap rules_overlap(const Job *job, const Strategy *strategy);
 
 /* What a framework can express, for a search to enumerate. The rules above enforce the same table. */
 typedef struct {
@@ -40,6 +48,12 @@ typedef struct {
     bool mixed_recompute;             /* full and selective layers together */
     bool offload_activations;
     bool offload_optimizer;
+    bool sequence_parallel;
+    bool cp_window;
+    bool shard_recompute_input;
+    bool chooses_modules;     /* else selective recomputation covers exactly `recompute_modules` */
+    unsigned counted_modules; /* those that partial and mixed selective recomputation can cover */
+    unsigned dispatchers;     /* bit i: MoeDispatcher i */
 } FrameworkAbilities;
 
 const FrameworkAbilities *rules_abilities(Framework framework);

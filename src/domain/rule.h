@@ -1,0 +1,67 @@
+/* The rows of the frameworks' tables of rules. */
+#pragma once
+
+#include <stddef.h>
+
+#include "meshplan/domain/rules.h"
+
+/* What a rule judges. */
+typedef struct {
+    const Model *model;
+    const Training *training;
+    const Strategy *s;
+    const FrameworkAbilities *can;
+    const char *framework;
+    int microbatches;
+    char *detail; /* where a broken rule explains itself; NULL when nobody asks */
+} Layout;
+
+typedef struct {
+    const char *code; /* NULL ends a table */
+    const char *pointer;
+    bool (*is_broken)(const Layout *layout);
+    const char *hint;
+} Rule;
+
+enum { FRAMEWORK_MAX_TABLES = 4 };
+
+typedef struct {
+    FrameworkAbilities can;
+    const Rule *degree_rules[FRAMEWORK_MAX_TABLES]; /* beside the rules for all */
+    const Rule *stage_rules;
+} FrameworkRules;
+
+#define BIT(index) (1U << (index))
+
+enum {
+    ALL_MODULES = MODULE_ATTENTION | MODULE_NORM | MODULE_ACTIVATION | MODULE_MLP | MODULE_MOE | MODULE_MLA_UP_PROJ,
+    ALL_CP_ALGOS = BIT(CP_ALGO_COUNT) - 1,
+    ALL_ZERO_STAGES = BIT(4) - 1,
+};
+
+/* Explains, if anybody asks, and returns true. */
+bool rule_broken(const Layout *layout, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* What holds under any framework: sizes that must split, and the framework's abilities. */
+extern const Rule rules_common_degrees[];
+extern const Rule rules_common_stages[];
+
+/* Rules that several frameworks share. */
+extern const Rule rules_usual_splits[];
+extern const Rule rules_whole_kv_heads[];
+extern const Rule rules_ulysses_kv_heads[];
+
+extern const FrameworkRules rules_megatron, rules_mindspeed, rules_mindformers, rules_torchtitan, rules_deepspeed,
+    rules_fsdp, rules_nanotron, rules_generic;
+
+static inline bool layout_has_experts(const Layout *layout) {
+    return layout->model->moe.experts > 0;
+}
+
+bool layout_any_stage(const Layout *layout, const uint16_t *counts);
+
+/* Whether some layers are recomputed selectively, under either `recompute`. */
+bool layout_recomputes_modules(const Layout *layout);
+
+/* Whether selective recomputation covers only some layers of a stage. */
+bool layout_counts_selective_layers(const Layout *layout);

@@ -1,0 +1,233 @@
+/* Megatron-LM at d98e8a64, and MindSpeed at 028de58c, which patches Megatron 0.12.1. */
+#include "domain/rule.h"
+
+static bool interleaved_microbatches(const Layout *l) {
+    return l->s->schedule == SCHEDULE_INTERLEAVED && l->s->vpp > 1 && l->microbatches % l->s->pp != 0 &&
+           rule_broken(l, "interleaving needs a multiple of pp %d micro-batches, not %d", l->s->pp, l->microbatches);
+}
+
+static bool moe_needs_sp(const Layout *l) {
+    return layout_has_experts(l) && l->s->tp > 1 && !l->s->sequence_parallel &&
+           rule_broken(l, "experts with tp %d fail in the first forward pass without sequence parallelism", l->s->tp);
+}
+
+static bool moe_bias_etp(const Layout *l) {
+    return layout_has_experts(l) && l->model->bias.mlp && l->s->etp > 1 &&
+           rule_broken(l, "experts with biases cannot be split over etp %d", l->s->etp);
+}
+
+static bool cp_needs_fused_attention(const Layout *l) {
+    bool is_exempt = l->s->cp_algo == CP_ULYSSES && l->training->framework == FRAMEWORK_MINDSPEED;
+    return l->s->cp > 1 && !l->training->flash_attention && !is_exempt &&
+           rule_broken(l, "context parallelism needs a fused attention kernel");
+}
+
+static bool expert_shard_groups(const Layout *l) {
+    int copies = l->s->dp * l->s->cp / l->s->dp_shard;
+    return layout_has_experts(l) && copies > 1 && strategy_expert_dp(l->s) % copies != 0 &&
+           rule_broken(l, "%d copies of the optimizer do not divide the %d ranks that hold the same experts", copies,
+                       strategy_expert_dp(l->s));
+}
+
+static bool sharded_input_with_sp(const Layout *l) {
+    const Strategy *s = l->s;
+    return s->shard_recompute_input && s->recompute == RECOMPUTE_FULL && s->sequence_parallel && s->tp > 1 &&
+           rule_broken(l, "sequence parallelism already shards the inputs kept for recomputation");
+}
+
+static bool mla_recompute(const Layout *l) {
+    return l->s->recompute == RECOMPUTE_SELECTIVE && (l->s->recompute_modules & MODULE_MLA_UP_PROJ) &&
+           l->model->mla.kv_lora_rank == 0 && rule_broken(l, "mla_up_proj is recomputed, but the model has no MLA");
+}
+
+static bool optimizer_offload(const Layout *l) {
+    return l->s->offload_optimizer && (l->s->zero == 0 || l->training->optimizer.kind != OPTIMIZER_ADAM) &&
+           rule_broken(l, "optimizer offload needs Adam in the distributed optimizer");
+}
+
+static bool muon_with_fsdp(const Layout *l) {
+    return l->s->zero >= 2 && l->training->optimizer.kind == OPTIMIZER_MUON &&
+           rule_broken(l, "ZeRO stage %d runs on FSDP, which takes only Adam or SGD", l->s->zero);
+}
+
+static bool overlaps_experts(const Layout *l) {
+    return l->training->overlap.ep && l->s->ep > 1;
+}
+
+static bool ep_overlap_dispatcher(const Layout *l) {
+    return overlaps_experts(l) && l->training->moe_dispatcher == DISPATCHER_ALLGATHER &&
+           rule_broken(l, "the allgather dispatcher's traffic cannot be overlapped");
+}
+
+static const Rule core_rules[] = {
+    {"interleaved_microbatches", "/strategy/vpp", interleaved_microbatches,
+     "change micro_batch or the global batch, or set vpp to 1"},
+    {"moe_needs_sequence_parallel", "/strategy/sequence_parallel", moe_needs_sp, "set sequence_parallel to true"},
+    {"moe_bias_etp", "/strategy/etp", moe_bias_etp, "set etp to 1"},
+    {"cp_needs_flash_attention", "/training/flash_attention", cp_needs_fused_attention, "set flash_attention to true"},
+    {"dp_shard_experts", "/strategy/dp_shard", expert_shard_groups, "raise dp_shard, or lower ep"},
+    {"shard_recompute_input_sp", "/strategy/shard_recompute_input", sharded_input_with_sp, "set it to false"},
+    {"recompute_mla_up_proj", "/strategy/recompute_modules", mla_recompute, "take mla_up_proj out"},
+    {"optimizer_offload_zero", "/strategy/offload/optimizer", optimizer_offload, "use adam, with zero 1 or more"},
+    {"muon_fsdp", "/strategy/zero", muon_with_fsdp, "set zero to 0 or 1"},
+    {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
+     "use alltoall, or set training.overlap.ep to false"},
+    {0},
+};
+
+static bool ep_overlap_pipeline(const Layout *l) {
+    return overlaps_experts(l) && l->s->pp > 1 && l->s->vpp == 1 &&
+           rule_broken(l, "in a pipeline, overlapping expert traffic needs interleaving");
+}
+
+static bool ep_overlap_recompute(const Layout *l) {
+    const Strategy *s = l->s;
+    bool recomputes_experts =
+        s->recompute == RECOMPUTE_FULL || (s->recompute == RECOMPUTE_SELECTIVE && (s->recompute_modules & MODULE_MOE));
+    return overlaps_experts(l) && recomputes_experts &&
+           rule_broken(l, "expert traffic cannot be overlapped when the experts are recomputed");
+}
+
+static bool ep_overlap_mtp(const Layout *l) {
+    return overlaps_experts(l) && l->model->mtp_layers > 1 &&
+           rule_broken(l, "overlapping expert traffic allows one MTP layer, not %d", l->model->mtp_layers);
+}
+
+static bool dense_activation_recompute(const Layout *l) {
+    return l->s->recompute == RECOMPUTE_SELECTIVE && (l->s->recompute_modules & MODULE_ACTIVATION) &&
+           !layout_has_experts(l) && rule_broken(l, "megatron recomputes the activation function only in experts");
+}
+
+/* Transformer Engine's attention asserts this. */
+static bool window_in_ring(const Layout *l) {
+    const WindowShape *window = &l->model->window;
+    bool has_ring = l->s->cp > 1 && (l->s->cp_algo == CP_RING || l->s->cp_algo == CP_HYBRID);
+    return has_ring && window->tokens > 0 && window->kind == WINDOW_SLIDING && window->tokens < l->training->seq_len &&
+           rule_broken(l, "sliding-window attention does not run in a ring");
+}
+
+static const Rule megatron_rules[] = {
+    {"ep_overlap_needs_vpp", "/strategy/vpp", ep_overlap_pipeline, "raise vpp, or set training.overlap.ep to false"},
+    {"ep_overlap_recompute", "/strategy/recompute", ep_overlap_recompute,
+     "recompute other modules, or set training.overlap.ep to false"},
+    {"ep_overlap_mtp", "/training/overlap/ep", ep_overlap_mtp, "set it to false"},
+    {"recompute_dense_activation", "/strategy/recompute_modules", dense_activation_recompute, "recompute mlp instead"},
+    {"window_cp_algo", "/strategy/cp_algo", window_in_ring, "use ulysses or allgather"},
+    {0},
+};
+
+static bool activation_offload(const Layout *l) {
+    const Strategy *s = l->s;
+    return layout_any_stage(l, s->offload_layers) &&
+           (s->pp > 1 || s->recompute != RECOMPUTE_NONE || s->offload_layers[0] >= l->model->layers) &&
+           rule_broken(l, "activation offload needs pp 1, no recomputation, and fewer than all %d layers",
+                       l->model->layers);
+}
+
+static const Rule megatron_stage_rules[] = {
+    {"activation_offload", "/strategy/offload/activation_layers", activation_offload, "recompute those layers instead"},
+    {0},
+};
+
+const FrameworkRules rules_megatron = {
+    .can =
+        {
+            .schedules = BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED),
+            .cp_algos = ALL_CP_ALGOS,
+            .zero_stages = ALL_ZERO_STAGES,
+            .recompute_modules = ALL_MODULES,
+            .dispatchers = BIT(DISPATCHER_ALLTOALL) | BIT(DISPATCHER_ALLGATHER) | BIT(DISPATCHER_DEEPEP) |
+                           BIT(DISPATCHER_HYBRIDEP),
+            .tensor_parallel = true,
+            .sequence_parallel = true,
+            .pipeline_parallel = true,
+            .expert_parallel = true,
+            .partial_sharding = true,
+            .uneven_stages = true,
+            .chooses_modules = true,
+            .partial_full_recompute = true,
+            .shard_recompute_input = true,
+            .offload_activations = true,
+            .offload_optimizer = true,
+        },
+    .degree_rules = {rules_usual_splits, rules_ulysses_kv_heads, core_rules, megatron_rules},
+    .stage_rules = megatron_stage_rules,
+};
+
+static bool window_is_whole_ring(const Layout *l) {
+    int ring = l->s->cp / l->s->ulysses_degree;
+    return l->s->cp_window > 1 && l->s->cp_window >= ring &&
+           rule_broken(l, "the inner ring of %d must be smaller than the ring of %d", l->s->cp_window, ring);
+}
+
+static bool sequence_dispatcher(const Layout *l) {
+    const Strategy *s = l->s;
+    bool extends_ep = s->etp == 1 && s->ep % s->tp == 0 && l->training->moe_capacity_factor == 0;
+    return layout_has_experts(l) && l->training->moe_dispatcher == DISPATCHER_ALLTOALL_SEQ && s->etp != s->tp &&
+           !extends_ep &&
+           rule_broken(l, "alltoall_seq needs etp = tp, or else etp 1, a multiple of tp as ep, and no capacity factor");
+}
+
+static bool is_dualpipe(const Layout *l) {
+    return l->s->schedule == SCHEDULE_DUALPIPE_V;
+}
+
+static bool dualpipe_layers(const Layout *l) {
+    return is_dualpipe(l) && l->model->layers < 2 * l->s->pp &&
+           rule_broken(l, "DualPipeV needs 2 * pp = %d layers or more, not %d", 2 * l->s->pp, l->model->layers);
+}
+
+static bool dualpipe_microbatches(const Layout *l) {
+    return is_dualpipe(l) && l->microbatches < 2 * l->s->pp - 1 &&
+           rule_broken(l, "DualPipeV needs 2 * pp - 1 = %d micro-batches or more, not %d", 2 * l->s->pp - 1,
+                       l->microbatches);
+}
+
+static bool dualpipe_tied(const Layout *l) {
+    return is_dualpipe(l) && l->model->tied_embeddings && rule_broken(l, "DualPipeV needs untied embeddings");
+}
+
+static bool dualpipe_cp(const Layout *l) {
+    return is_dualpipe(l) && l->s->cp > 1 && rule_broken(l, "DualPipeV does not run with context parallelism");
+}
+
+static bool dualpipe_fsdp(const Layout *l) {
+    return is_dualpipe(l) && l->s->zero >= 2 && rule_broken(l, "DualPipeV does not run with FSDP");
+}
+
+static const Rule mindspeed_rules[] = {
+    {"cp_window_size", "/strategy/cp_window", window_is_whole_ring, "lower cp_window, or leave it out"},
+    {"alltoall_seq_etp", "/strategy/etp", sequence_dispatcher, "set etp to tp, or use the alltoall dispatcher"},
+    {"dualpipe_layers", "/strategy/pp", dualpipe_layers, "lower pp"},
+    {"dualpipe_microbatches", "/strategy/micro_batch", dualpipe_microbatches, "lower micro_batch, dp or pp"},
+    {"dualpipe_tied_embeddings", "/strategy/schedule", dualpipe_tied, "use interleaved"},
+    {"dualpipe_cp", "/strategy/cp", dualpipe_cp, "set cp to 1, or use interleaved"},
+    {"dualpipe_fsdp", "/strategy/zero", dualpipe_fsdp, "set zero to 0 or 1"},
+    {0},
+};
+
+const FrameworkRules rules_mindspeed = {
+    .can =
+        {
+            .schedules = BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED) | BIT(SCHEDULE_DUALPIPE_V),
+            .cp_algos = ALL_CP_ALGOS,
+            .zero_stages = ALL_ZERO_STAGES,
+            .recompute_modules = ALL_MODULES,
+            .counted_modules = MODULE_NORM | MODULE_ACTIVATION,
+            .dispatchers = BIT(DISPATCHER_ALLTOALL) | BIT(DISPATCHER_ALLGATHER) | BIT(DISPATCHER_ALLTOALL_SEQ),
+            .tensor_parallel = true,
+            .sequence_parallel = true,
+            .pipeline_parallel = true,
+            .expert_parallel = true,
+            .cp_window = true,
+            .partial_sharding = true,
+            .uneven_stages = true,
+            .chooses_modules = true,
+            .partial_full_recompute = true,
+            .partial_selective_recompute = true,
+            .mixed_recompute = true,
+            .shard_recompute_input = true,
+            .offload_optimizer = true,
+        },
+    .degree_rules = {rules_usual_splits, rules_whole_kv_heads, core_rules, mindspeed_rules},
+};
