@@ -50,6 +50,7 @@ extern const Rule rules_common_stages[];
 extern const Rule rules_usual_splits[];
 extern const Rule rules_whole_kv_heads[];
 extern const Rule rules_ulysses_kv_heads[];
+extern const Rule rules_filled_stages[];
 
 extern const FrameworkRules rules_megatron, rules_mindspeed, rules_mindformers, rules_torchtitan, rules_deepspeed,
     rules_fsdp, rules_nanotron, rules_generic;

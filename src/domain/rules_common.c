@@ -322,6 +322,20 @@ const Rule rules_ulysses_kv_heads[] = {
     {0},
 };
 
+static bool empty_middle_stage(const Layout *l) {
+    for (int stage = 1; stage + 1 < strategy_stages(l->s); stage++) {
+        if (l->s->stage_layers[stage] == 0) {
+            return rule_broken(l, "stage %d has no module to run", stage);
+        }
+    }
+    return false;
+}
+
+const Rule rules_filled_stages[] = {
+    {"empty_stage", "/strategy/stage_layers", empty_middle_stage, "only the first and last stages may have no layer"},
+    {0},
+};
+
 const FrameworkRules rules_generic = {
     .can =
         {

@@ -1,5 +1,6 @@
 /* Megatron-LM at d98e8a64, and MindSpeed at 028de58c, which patches Megatron 0.12.1. */
 #include "domain/rule.h"
+#include "meshplan/base/numbers.h"
 
 static bool interleaved_microbatches(const Layout *l) {
     return l->s->schedule == SCHEDULE_INTERLEAVED && l->s->vpp > 1 && l->microbatches % l->s->pp != 0 &&
@@ -45,6 +46,14 @@ static bool optimizer_offload(const Layout *l) {
            rule_broken(l, "optimizer offload needs Adam in the distributed optimizer");
 }
 
+static bool narrow_optimizer_state(const Layout *l) {
+    const Training *training = l->training;
+    return training->optimizer.state_dtype != DTYPE_FP32 &&
+           (l->s->zero == 0 || training->optimizer.kind != OPTIMIZER_ADAM) &&
+           rule_broken(l, "optimizer states in %s need Adam in the distributed optimizer",
+                       dtype_names[training->optimizer.state_dtype]);
+}
+
 static bool muon_with_fsdp(const Layout *l) {
     return l->s->zero >= 2 && l->training->optimizer.kind == OPTIMIZER_MUON &&
            rule_broken(l, "ZeRO stage %d runs on FSDP, which takes only Adam or SGD", l->s->zero);
@@ -69,6 +78,8 @@ static const Rule core_rules[] = {
     {"shard_recompute_input_sp", "/strategy/shard_recompute_input", sharded_input_with_sp, "set it to false"},
     {"recompute_mla_up_proj", "/strategy/recompute_modules", mla_recompute, "take mla_up_proj out"},
     {"optimizer_offload_zero", "/strategy/offload/optimizer", optimizer_offload, "use adam, with zero 1 or more"},
+    {"optimizer_state_zero", "/training/optimizer/state_dtype", narrow_optimizer_state,
+     "use adam, with zero 1 or more"},
     {"muon_fsdp", "/strategy/zero", muon_with_fsdp, "set zero to 0 or 1"},
     {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
      "use alltoall, or set training.overlap.ep to false"},
@@ -98,12 +109,20 @@ static bool dense_activation_recompute(const Layout *l) {
            !layout_has_experts(l) && rule_broken(l, "megatron recomputes the activation function only in experts");
 }
 
+static bool deepep_padding(const Layout *l) {
+    return layout_has_experts(l) && l->training->moe_dispatcher == DISPATCHER_DEEPEP &&
+           l->training->moe_capacity_factor > 0 && rule_broken(l, "deepep cannot pad experts to a capacity");
+}
+
+static bool has_sliding_window(const Layout *l) {
+    const WindowShape *window = &l->model->window;
+    return window->tokens > 0 && window->kind == WINDOW_SLIDING && window->tokens < l->training->seq_len;
+}
+
 /* Transformer Engine's attention asserts this. */
 static bool window_in_ring(const Layout *l) {
-    const WindowShape *window = &l->model->window;
     bool has_ring = l->s->cp > 1 && (l->s->cp_algo == CP_RING || l->s->cp_algo == CP_HYBRID);
-    return has_ring && window->tokens > 0 && window->kind == WINDOW_SLIDING && window->tokens < l->training->seq_len &&
-           rule_broken(l, "sliding-window attention does not run in a ring");
+    return has_ring && has_sliding_window(l) && rule_broken(l, "sliding-window attention does not run in a ring");
 }
 
 static const Rule megatron_rules[] = {
@@ -112,6 +131,7 @@ static const Rule megatron_rules[] = {
      "recompute other modules, or set training.overlap.ep to false"},
     {"ep_overlap_mtp", "/training/overlap/ep", ep_overlap_mtp, "set it to false"},
     {"recompute_dense_activation", "/strategy/recompute_modules", dense_activation_recompute, "recompute mlp instead"},
+    {"deepep_capacity", "/training/moe_capacity_factor", deepep_padding, "leave it out, or use alltoall"},
     {"window_cp_algo", "/strategy/cp_algo", window_in_ring, "use ulysses or allgather"},
     {0},
 };
@@ -168,6 +188,17 @@ static bool sequence_dispatcher(const Layout *l) {
            rule_broken(l, "alltoall_seq needs etp = tp, or else etp 1, a multiple of tp as ep, and no capacity factor");
 }
 
+static bool window_with_cp(const Layout *l) {
+    return l->s->cp > 1 && has_sliding_window(l) &&
+           rule_broken(l, "mindspeed has no context parallelism for sliding-window attention");
+}
+
+static bool lora_experts(const Layout *l) {
+    return l->training->lora.rank > 0 && layout_has_experts(l) &&
+           (l->training->moe_dispatcher != DISPATCHER_ALLTOALL_SEQ || l->s->etp != l->s->tp) &&
+           rule_broken(l, "LoRA on a model with experts needs the alltoall_seq dispatcher and etp = tp");
+}
+
 static bool is_dualpipe(const Layout *l) {
     return l->s->schedule == SCHEDULE_DUALPIPE_V;
 }
@@ -198,11 +229,28 @@ static bool dualpipe_fsdp(const Layout *l) {
 static const Rule mindspeed_rules[] = {
     {"cp_window_size", "/strategy/cp_window", window_is_whole_ring, "lower cp_window, or leave it out"},
     {"alltoall_seq_etp", "/strategy/etp", sequence_dispatcher, "set etp to tp, or use the alltoall dispatcher"},
+    {"window_cp", "/strategy/cp", window_with_cp, "set cp to 1"},
+    {"lora_experts", "/training/moe_dispatcher", lora_experts, "use alltoall_seq, and set etp to tp"},
     {"dualpipe_layers", "/strategy/pp", dualpipe_layers, "lower pp"},
     {"dualpipe_microbatches", "/strategy/micro_batch", dualpipe_microbatches, "lower micro_batch, dp or pp"},
     {"dualpipe_tied_embeddings", "/strategy/schedule", dualpipe_tied, "use interleaved"},
     {"dualpipe_cp", "/strategy/cp", dualpipe_cp, "set cp to 1, or use interleaved"},
     {"dualpipe_fsdp", "/strategy/zero", dualpipe_fsdp, "set zero to 0 or 1"},
+    {0},
+};
+
+static bool dense_first_rank(const Layout *l) {
+    int longest = 0;
+    for (int stage = 0; stage < strategy_stages(l->s); stage++) {
+        longest = max_int(longest, l->s->stage_layers[stage]);
+    }
+    return l->s->pp > 1 && l->model->moe.dense_layers >= longest * l->s->vpp &&
+           rule_broken(l, "the %d leading dense layers must be fewer than a pipeline rank's %d",
+                       l->model->moe.dense_layers, longest * l->s->vpp);
+}
+
+static const Rule mindspeed_stage_rules[] = {
+    {"dense_layers_pp", "/strategy/pp", dense_first_rank, "lower pp"},
     {0},
 };
 
@@ -230,4 +278,5 @@ const FrameworkRules rules_mindspeed = {
             .offload_optimizer = true,
         },
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, core_rules, mindspeed_rules},
+    .stage_rules = mindspeed_stage_rules,
 };

@@ -1,4 +1,4 @@
-/* MindFormers, within the limits that its own planner, hyper-parallel's SAPP-ND, applies. */
+/* MindFormers at 167a50de, within the limits that its own planner, hyper-parallel's SAPP-ND, applies. */
 #include "domain/rule.h"
 
 static bool is_power_of_two(int value) {
@@ -15,7 +15,7 @@ static bool shard_power_of_two(const Layout *l) {
 }
 
 static bool enough_microbatches(const Layout *l) {
-    int least = l->s->schedule == SCHEDULE_DUALPIPE_V ? 2 * l->s->pp : l->s->pp;
+    int least = schedule_is_v_shaped(l->s->schedule) ? 2 * l->s->pp : l->s->pp;
     return l->microbatches < least &&
            rule_broken(l, "%s on pp %d needs %d micro-batches or more, not %d", schedule_kind_names[l->s->schedule],
                        l->s->pp, least, l->microbatches);
@@ -31,6 +31,24 @@ static bool expert_tensor_degree(const Layout *l) {
            rule_broken(l, "mindformers splits an expert over tp ranks or not at all");
 }
 
+static bool experts_over_cp(const Layout *l) {
+    int ranks = l->s->dp * l->s->tp;
+    return ranks % l->s->ep != 0 && rule_broken(l, "ep %d does not divide dp * tp = %d", l->s->ep, ranks);
+}
+
+static bool mtp_layers(const Layout *l) {
+    return l->model->mtp_layers > 1 && rule_broken(l, "mindformers has one MTP layer, not %d", l->model->mtp_layers);
+}
+
+/* The legacy models have these three, but no QK norm. */
+static bool needs_legacy_model(const Layout *l) {
+    const Strategy *s = l->s;
+    bool shards_input = s->shard_recompute_input && s->recompute == RECOMPUTE_FULL && s->tp > 1;
+    const char *key = s->seq_splits > 1 ? "seq_splits" : s->etp > 1 ? "etp" : "shard_recompute_input";
+    return l->model->qk_norm != QK_NORM_NONE && (s->seq_splits > 1 || s->etp > 1 || shards_input) &&
+           rule_broken(l, "a model with QK norm runs only on mcore, which has no %s", key);
+}
+
 static const Rule mindformers_rules[] = {
     {"tp_power_of_two", "/strategy/tp", tp_power_of_two, "use 1, 2, 4, 8 or the like"},
     {"dp_shard_power_of_two", "/strategy/dp_shard", shard_power_of_two,
@@ -38,15 +56,18 @@ static const Rule mindformers_rules[] = {
     {"too_few_microbatches", "/strategy/micro_batch", enough_microbatches, "lower micro_batch, dp or pp"},
     {"sequence_parallel_cp", "/strategy/sequence_parallel", sp_with_cp, "set sequence_parallel to false"},
     {"etp_tp", "/strategy/etp", expert_tensor_degree, "leave etp out"},
+    {"ep_dp_tp", "/strategy/ep", experts_over_cp, "lower ep or cp"},
+    {"mtp_layers", "/model/mtp_layers", mtp_layers, "set it to 0 or 1"},
+    {"mcore_model", "/strategy", needs_legacy_model, "set seq_splits and etp to 1, and shard_recompute_input to false"},
     {0},
 };
 
 const FrameworkRules rules_mindformers = {
     .can =
         {
-            .schedules =
-                BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED) | BIT(SCHEDULE_SEQPIPE) | BIT(SCHEDULE_DUALPIPE_V),
-            .cp_algos = BIT(CP_RING) | BIT(CP_ULYSSES) | BIT(CP_HYBRID),
+            .schedules = BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED) | BIT(SCHEDULE_SEQPIPE) | BIT(SCHEDULE_ZB_V) |
+                         BIT(SCHEDULE_DUALPIPE_V),
+            .cp_algos = ALL_CP_ALGOS,
             .zero_stages = ALL_ZERO_STAGES,
             .recompute_modules = MODULE_NORM | MODULE_ACTIVATION,
             .counted_modules = MODULE_NORM | MODULE_ACTIVATION,
@@ -57,6 +78,7 @@ const FrameworkRules rules_mindformers = {
             .expert_parallel = true,
             .partial_sharding = true,
             .uneven_stages = true,
+            .chooses_modules = true,
             .partial_full_recompute = true,
             .partial_selective_recompute = true,
             .recompute_per_stage = true,
@@ -64,4 +86,5 @@ const FrameworkRules rules_mindformers = {
             .shard_recompute_input = true,
         },
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, rules_ulysses_kv_heads, mindformers_rules},
+    .stage_rules = rules_filled_stages,
 };

@@ -45,6 +45,10 @@ static bool cp_model(const Layout *l) {
            rule_broken(l, "torchtitan has no context parallelism for MTP layers or linear attention");
 }
 
+static bool half_precision(const Layout *l) {
+    return l->training->precision == PRECISION_FP16 && rule_broken(l, "torchtitan does not train in fp16");
+}
+
 static bool cuda_graphs(const Layout *l) {
     bool has_dynamic_shapes = l->s->ep > 1 && l->training->moe_dispatcher != DISPATCHER_HYBRIDEP;
     return l->training->cuda_graphs && (l->s->pp > 1 || has_dynamic_shapes) &&
@@ -92,25 +96,12 @@ static const Rule torchtitan_rules[] = {
     {"tied_embeddings_pp", "/strategy/pp", tied_pipeline, "set pp to 1"},
     {"microbatch_tokens", "/strategy/cp", microbatch_tokens, "pad seq_len to a multiple of 2 * cp * tp"},
     {"cp_model", "/strategy/cp", cp_model, "set cp to 1"},
+    {"unsupported_precision", "/training/precision", half_precision, "use bf16"},
     {"cuda_graphs", "/training/cuda_graphs", cuda_graphs, "set it to false"},
     {"too_few_microbatches", "/strategy/micro_batch", enough_microbatches, "lower micro_batch, dp or pp"},
     {"interleaved_microbatches", "/strategy/micro_batch", interleaved_rounds,
      "make the micro-batches a multiple of pp"},
     {"interleaved_needs_vpp", "/strategy/vpp", interleaved_chunks, "raise vpp, or use 1f1b"},
-    {0},
-};
-
-static bool empty_middle_stage(const Layout *l) {
-    for (int stage = 1; stage + 1 < strategy_stages(l->s); stage++) {
-        if (l->s->stage_layers[stage] == 0) {
-            return rule_broken(l, "stage %d has no module to run", stage);
-        }
-    }
-    return false;
-}
-
-static const Rule filled_stage_rules[] = {
-    {"empty_stage", "/strategy/stage_layers", empty_middle_stage, "only the first and last stages may have no layer"},
     {0},
 };
 
@@ -132,7 +123,7 @@ const FrameworkRules rules_torchtitan = {
             .offload_optimizer = true,
         },
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, torchtitan_rules, sharded_offload_rules},
-    .stage_rules = filled_stage_rules,
+    .stage_rules = rules_filled_stages,
 };
 
 /* FullyShardedDataParallel or fully_shard around a model that is not otherwise split. */
@@ -204,7 +195,7 @@ const FrameworkRules rules_deepspeed = {
             .offload_optimizer = true,
         },
     .degree_rules = {rules_whole_kv_heads, deepspeed_rules, sharded_offload_rules},
-    .stage_rules = filled_stage_rules,
+    .stage_rules = rules_filled_stages,
 };
 
 static bool warm_up_microbatches(const Layout *l) {

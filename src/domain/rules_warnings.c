@@ -68,6 +68,12 @@ static void warn_of_framework(const Job *job, const Strategy *s, Notes *warnings
         notes_add(warnings, "offload_includes_weights", "/strategy/offload/optimizer",
                   "FSDP offloads parameters and gradients with the optimizer: expect less memory and more time");
     }
+    if (framework == FRAMEWORK_MEGATRON && (job->training.lora.rank > 0 || job->training.frozen_layers > 0)) {
+        notes_add(warnings, "fine_tuning_needs_trainer",
+                  job->training.lora.rank > 0 ? "/training/lora" : "/training/frozen_layers",
+                  "Megatron-LM's own scripts have no flags for this: use a trainer on Megatron Core, such as Megatron "
+                  "Bridge");
+    }
     if (framework == FRAMEWORK_NANOTRON && s->pp > 1) {
         notes_add(warnings, "stage_layers_not_settable", "/strategy/stage_layers",
                   "nanotron splits the layers by its own estimate of their cost, which may differ from this split");
