@@ -1,0 +1,29 @@
+/* The cost model's tuned constants. docs/cost-model.md explains each; `meshplan tune` fits them. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum {
+#define CONSTANT(id, ...) id,
+#include "meshplan/cost/constants.def"
+#undef CONSTANT
+    CONSTANT_COUNT
+} Constant;
+
+typedef struct {
+    double values[CONSTANT_COUNT];
+} CostConstants;
+
+typedef enum { SHAPES_TIME, SHAPES_MEMORY } ConstantRole;
+
+typedef struct {
+    const char *name;
+    double prior; /* the plausible value that tuning starts from and is pulled back to */
+    double lowest;
+    double highest;
+    ConstantRole role;
+    const char *meaning;
+} ConstantInfo;
+
+extern const CostConstants built_in_constants;
+extern const ConstantInfo constant_infos[CONSTANT_COUNT];

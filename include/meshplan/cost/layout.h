@@ -1,0 +1,185 @@
+/*
+ * The cost model in three steps, each reusing the one before, so that a search pays only for what changes:
+ *
+ *   CostContext  per job: kernel rates, links, and which layer is which piece
+ *   LayerTable   per tp, sp, cp, ep, etp, micro-batch and recompute modules: what each piece costs
+ *   Layout       per dp, pp, ZeRO stage and schedule: sharding, gradient traffic and pipeline sends
+ *
+ * The per-stage counts of a strategy enter last, through cost_stage and cost_step. Nothing here allocates.
+ */
+#pragma once
+
+#include "meshplan/cost/constants.h"
+#include "meshplan/cost/estimate.h"
+#include "meshplan/cost/links.h"
+#include "meshplan/cost/stack.h"
+
+/* What a stage is built from. Each distinct layer (by kind, and frozen or not) is a piece from PIECE_LAYERS on. */
+enum { PIECE_EMBEDDING, PIECE_HEAD, PIECE_MTP_HEAD, PIECE_LAYERS, PIECE_MAX = PIECE_LAYERS + 2 * LAYER_KIND_COUNT };
+
+/* Effective speeds of one device under one framework, with a calibration's multipliers applied. */
+typedef struct {
+    double gemm_flops_per_s[2]; /* indexed by "in fp8" */
+    double peak_flops_per_s[2];
+    double gemm_bytes_per_s;
+    double attention_flops_per_s;
+    double vector_bytes_per_s;
+    double score_bytes_per_s;
+    double launch_s;
+} KernelRates;
+
+typedef struct {
+    const Job *job;
+    const Calibration *calibration;
+    const double *constants;
+    double multipliers[MULTIPLIER_COUNT];
+    Stack stack;
+    KernelRates rates;
+    Links links;
+    double straggler_share; /* of the pipeline's time */
+    int piece_count;
+    struct {
+        LayerKind kind;
+        bool frozen;
+    } pieces[PIECE_MAX];
+    int mtp_piece;                                           /* the layer inside an MTP block */
+    uint16_t pieces_before[PIECE_MAX][MODEL_MAX_LAYERS + 1]; /* how many of the first n layers are this piece */
+} CostContext;
+
+/* `calibration` may be NULL. The context keeps the three pointers. */
+void cost_context_init(CostContext *context, const Job *job, const Calibration *calibration,
+                       const CostConstants *constants);
+
+int cost_layer_piece(const CostContext *context, int layer);
+
+/* One piece and one micro-batch on one device. Times include exposed communication and host waits. */
+typedef struct {
+    double forward_s;
+    double backward_input_s;
+    double backward_weight_s;
+    double kept_bytes; /* block_bytes and logits_bytes together */
+    double kept_for_weights_bytes;
+    double host_bytes;
+    double rebuilt_bytes;   /* activations that exist again during its backward pass */
+    double workspace_bytes; /* other temporaries of its backward pass */
+    double logits_bytes;
+    double block_bytes[BLOCK_COUNT];
+    double time_s[TIME_PART_COUNT]; /* sums to the three times above */
+    double traffic_s[DIMENSION_COUNT];
+    double traffic_bytes[DIMENSION_COUNT];
+} PieceCost;
+
+typedef enum { WEIGHTS_DENSE, WEIGHTS_EXPERT, WEIGHT_GROUP_COUNT } WeightGroup;
+
+/* What a piece holds on one device, whatever becomes of its activations, before data-parallel sharding. */
+typedef struct {
+    double trained[WEIGHT_GROUP_COUNT]; /* parameters */
+    double frozen_bytes[WEIGHT_GROUP_COUNT];
+    double fp8_weights;           /* of the trained ones, those that fp8 GEMMs read */
+    double weight_gradient_bytes; /* one 16-bit gradient of each matrix shape */
+    double largest_tensor_bytes;
+    double buffer_bytes[DIMENSION_COUNT];
+} PieceHoldings;
+
+typedef struct {
+    Source sources[TERM_COUNT];
+    Group groups[DIMENSION_COUNT]; /* those of tp, cp and ep */
+    PieceHoldings holdings[PIECE_MAX];
+    PieceCost costs[PIECE_MAX][KEEP_COUNT];
+} LayerTable;
+
+/*
+ * Reads tp, sequence_parallel, cp and its algorithm, ep, etp, micro_batch, seq_splits, recompute_modules,
+ * shard_recompute_input, and whether pp is above 1 (which matters only to frozen layers).
+ */
+void cost_tabulate(const CostContext *context, const Strategy *strategy, LayerTable *table);
+
+/* Once a step, for one piece on one device. All of it adds up over a rank's pieces. */
+typedef struct {
+    double parameter_bytes;
+    double gradient_bytes;
+    double optimizer_bytes;
+    double update_bytes; /* temporaries of the optimizer step */
+    double host_bytes;
+    double gathered_bytes; /* whole weights and gradients that FSDP holds while the piece runs */
+    double reduce_s;       /* gradient traffic, before overlap */
+    double gather_s;       /* parameter traffic, likewise */
+    double traffic_bytes;
+    double update_s;
+    double offload_s;
+} PieceState;
+
+typedef struct {
+    const CostContext *context;
+    const Strategy *strategy;
+    const LayerTable *table;
+    ScheduleShape shape;
+    bool shards_every_microbatch; /* ZeRO 2 and 3 talk in every pass, unless a pipeline keeps the weights whole */
+    Group shard_group;
+    Group pipeline_group;
+    double send_bytes;
+    double send_s[PIPELINE_MAX_RANKS]; /* from each rank to the next */
+    double tied_reduce_s;
+    double collective_bytes;
+    Source sources[TERM_COUNT];
+    PieceState states[PIECE_MAX];
+    PieceCost costs[PIECE_MAX][KEEP_COUNT]; /* the table's, with per-micro-batch ZeRO traffic */
+} Layout;
+
+/* Reads none of the strategy's per-stage arrays, nor `recompute`. The layout keeps the three pointers. */
+void cost_layout_init(Layout *layout, const CostContext *context, const LayerTable *table, const Strategy *strategy);
+
+/* A virtual stage's layers, in the order of a strategy's counts. */
+typedef struct {
+    int stage;
+    int first_layer;
+    int full;
+    int selective;
+    int offloaded;
+    int stored;
+} StageContent;
+
+StageContent cost_stage_content(const Strategy *strategy, int stage, int first_layer);
+
+/* How many of each piece a pipeline rank holds, and its compute for one micro-batch. Starts as {0}. */
+typedef struct {
+    int pieces[PIECE_MAX];
+    double forward_s;
+    double backward_s;
+} RankLoad;
+
+/* What the simulator needs of a stage, in seconds and bytes. Adds the stage to `load`, which may be NULL. */
+StageCost cost_stage(const Layout *layout, const StageContent *content, RankLoad *load);
+
+/* A rank fits when the simulator's peak_memory is at most this, which may be negative. */
+double cost_rank_budget_bytes(const Layout *layout, int rank, const RankLoad *load);
+
+/* What follows a rank's last pipeline op. */
+typedef struct {
+    double reduce_s; /* exposed; can run while other ranks still compute */
+    double gather_s; /* exposed; this and the rest start when every rank has reduced */
+    double update_s;
+    double offload_s;
+} RankTail;
+
+RankTail cost_rank_tail(const Layout *layout, int rank, const RankLoad *load);
+
+/* The step time, from the largest finish + reduce_s of any rank and the largest sum of the other three tail times. */
+double cost_step_time_s(const Layout *layout, double reduced_at_s, double update_s);
+
+typedef struct {
+    double step_time_s;
+    double spare_bytes; /* the least of any rank's budget less its peak; negative when it does not fit */
+    int update_rank;    /* whose optimizer step takes longest */
+    int last_rank;      /* whose gradients are reduced last */
+    StageCost stages[PIPELINE_MAX_STAGES];
+    RankLoad loads[PIPELINE_MAX_RANKS];
+    ScheduleSummary summary;
+} Step;
+
+/* Simulates the layout's strategy with its present per-stage counts. */
+Status cost_step(const Layout *layout, Simulator *simulator, Step *step);
+
+/* cost_estimate under other constants, on the caller's simulator. */
+Status cost_estimate_in(const CostContext *context, Simulator *simulator, const Strategy *strategy, Estimate *estimate,
+                        EstimateDetail *detail, Problem *problem);

@@ -1,0 +1,34 @@
+/* How a framework runs a layer: which kernels it has, and what it keeps. */
+#pragma once
+
+#include "meshplan/cost/constants.h"
+#include "meshplan/domain/training.h"
+
+/* Bytes per logit. */
+typedef struct {
+    double kept;
+    double workspace;
+    double forward_traffic;
+    double backward_traffic;
+} LossKernel;
+
+typedef enum { ATTENTION_KERNEL_NATIVE, ATTENTION_KERNEL_PORTABLE, ATTENTION_KERNEL_TRITON } AttentionKernel;
+
+typedef struct {
+    AttentionKernel attention;
+    LossKernel loss;
+    Constant launch;
+    bool graphed;               /* the host replays a captured or compiled graph */
+    bool fused_norm;            /* and rotary embedding */
+    bool fused_activation;      /* SwiGLU in one kernel, which keeps only its input */
+    bool fused_weight_gradient; /* the GEMM adds into the gradient buffer */
+    bool regathers_input;       /* sequence parallelism keeps a shard and gathers it again for the backward pass */
+    bool async_input_gradient;  /* its reduction runs beside the weight gradient's GEMM */
+    bool checkpoints_per_op;    /* "selective" keeps attention's output and every other matrix product */
+    bool recomputes_dense_activation;
+    bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
+    bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
+    int vocab_multiple;           /* per tensor-parallel rank */
+} Stack;
+
+Stack stack_of(const Training *training);

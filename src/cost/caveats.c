@@ -1,0 +1,102 @@
+#include "cost/caveats.h"
+
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+
+/* Nine residuals of ten are within these when each source is left out of the tuning in turn: `meshplan tune`. */
+static const double DENSE_TIME_BAND = 0.15;
+static const double MOE_TIME_BAND = 0.25;
+static const double MEMORY_BAND = 0.08;
+/* Of a normal error, the ninth decile of the size over its mean. */
+static const double BAND_PER_MEAN_ERROR = 2.06;
+/* Repeats of one run differ by this much, however well a few of them were fitted. */
+static const double NARROWEST_BAND = 0.03;
+
+static double band(double built_in, double fitted_mean_error) {
+    return fitted_mean_error > 0 ? max_double(NARROWEST_BAND, BAND_PER_MEAN_ERROR * fitted_mean_error) : built_in;
+}
+
+static void add_bands(const CostContext *context, Estimate *estimate) {
+    const Calibration *calibration = context->calibration;
+    estimate->time_band = context->job->model.moe.experts > 0 ? MOE_TIME_BAND : DENSE_TIME_BAND;
+    estimate->memory_band = MEMORY_BAND;
+    if (calibration != NULL) {
+        estimate->time_band = band(estimate->time_band, calibration->time_error);
+        estimate->memory_band = band(estimate->memory_band, calibration->memory_error);
+    }
+    const RankMemory *worst = &estimate->ranks[estimate->worst_rank];
+    estimate->tight = estimate->fits && worst->headroom_bytes < estimate->memory_band * worst->peak_reserved_bytes;
+}
+
+static void mark_fitted(const CostContext *context, Estimate *estimate, Term term, Multiplier multiplier) {
+    if (context->multipliers[multiplier] != 1 && estimate->sources[term] == SOURCE_BUILT_IN) {
+        estimate->sources[term] = SOURCE_FITTED;
+    }
+}
+
+static void add_calibration_notes(const CostContext *context, Estimate *estimate) {
+    const Calibration *calibration = context->calibration;
+    const Cluster *cluster = &context->job->cluster;
+    mark_fitted(context, estimate, TERM_GEMM, MULTIPLIER_COMPUTE);
+    mark_fitted(context, estimate, TERM_GEMM, MULTIPLIER_GEMM);
+    mark_fitted(context, estimate, TERM_ATTENTION, MULTIPLIER_COMPUTE);
+    mark_fitted(context, estimate, TERM_ATTENTION, MULTIPLIER_ATTENTION);
+    mark_fitted(context, estimate, TERM_MEMORY, MULTIPLIER_ACTIVATION_BYTES);
+    mark_fitted(context, estimate, TERM_MEMORY, MULTIPLIER_ALLOCATOR_SLACK);
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        const Traffic *traffic = &estimate->traffic[dimension];
+        if (traffic->ranks > 1) {
+            mark_fitted(context, estimate, (Term)(TERM_TP + dimension),
+                        traffic->nodes > 1 ? MULTIPLIER_INTER_NODE : MULTIPLIER_INTRA_NODE);
+        }
+    }
+    if (strcmp(calibration->device, cluster->device.name) != 0) {
+        notes_add(&estimate->warnings, "calibration_device", "/cluster/calibration",
+                  "calibration '%s' was fitted on %s, not on %s", calibration->name, calibration->device,
+                  cluster->device.name[0] != '\0' ? cluster->device.name : "this custom device");
+    }
+}
+
+static void add_model_notes(const Job *job, Estimate *estimate) {
+    const Training *training = &job->training;
+    Notes *warnings = &estimate->warnings;
+    if (job->model.moe.experts > 0 && estimate->strategy.ep > 1 && training->moe_capacity_factor == 0 &&
+        training->moe_imbalance == 1 && training->moe_tokens_per_expert == 0) {
+        notes_add(warnings, "balanced_routing", "/training/moe_imbalance",
+                  "routing is priced as balanced; a learned router loads some ranks more, in time and in memory");
+        notes_hint(warnings, "set moe_imbalance to the busiest rank's load over the mean, such as 1.2");
+    }
+    if (job->model.linear_attention.value_heads > 0) {
+        notes_add(warnings, "unmeasured_kernel", "/model",
+                  "linear attention is priced from its operation count; no measured run checks it");
+    }
+    if (job->cluster.device.family == FAMILY_CDNA3 && estimate->sources[TERM_GEMM] == SOURCE_BUILT_IN) {
+        notes_add(warnings, "unmeasured_device", "/cluster/device",
+                  "no measured run checks the constants of this device family");
+        notes_hint(warnings, "calibrate with a few runs or a profiler trace");
+    }
+    if (training->precision == PRECISION_FP8 && job->cluster.device.fp8_tflops == 0) {
+        notes_add(warnings, "no_fp8_units", "/training/precision",
+                  "the device has no fp8 units, so its matrix products are priced at the 16-bit rate");
+    }
+}
+
+void caveats_add(const CostContext *context, Estimate *estimate) {
+    const Cluster *cluster = &context->job->cluster;
+    add_bands(context, estimate);
+    if (context->calibration != NULL) {
+        add_calibration_notes(context, estimate);
+    }
+    add_model_notes(context->job, estimate);
+    double host_gib = estimate->host_bytes_per_node / BYTES_PER_GIB;
+    if (cluster->host_memory_gib > 0 && host_gib > cluster->host_memory_gib) {
+        notes_add(&estimate->warnings, "host_memory", "/cluster/host_memory_gib",
+                  "offloading needs %.0f GiB of host memory on a node that has %.0f", host_gib,
+                  cluster->host_memory_gib);
+    } else if (cluster->host_memory_gib == 0 && host_gib > 0) {
+        notes_add(&estimate->warnings, "host_memory_unchecked", "/cluster/host_memory_gib",
+                  "offloading needs %.0f GiB of pinned host memory on a node", host_gib);
+        notes_hint(&estimate->warnings, "give cluster.host_memory_gib to have it checked");
+    }
+}

@@ -1,0 +1,65 @@
+/* What the cost model works out once per job. */
+#include <math.h>
+#include <stddef.h>
+
+#include "cost/op_cost.h"
+
+static int find_or_add_piece(CostContext *context, LayerKind kind, bool frozen) {
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        if (context->pieces[piece].kind == kind && context->pieces[piece].frozen == frozen) {
+            return piece;
+        }
+    }
+    context->pieces[context->piece_count].kind = kind;
+    context->pieces[context->piece_count].frozen = frozen;
+    return context->piece_count++;
+}
+
+static void sort_layers_into_pieces(CostContext *context) {
+    const Model *model = &context->job->model;
+    int frozen_layers = context->job->training.frozen_layers;
+    context->piece_count = PIECE_LAYERS;
+    for (int piece = 0; piece < PIECE_LAYERS; piece++) {
+        context->pieces[piece].frozen = piece == PIECE_EMBEDDING && frozen_layers > 0;
+    }
+    uint8_t layer_pieces[MODEL_MAX_LAYERS];
+    for (int layer = 0; layer < model->layers; layer++) {
+        layer_pieces[layer] =
+            (uint8_t)find_or_add_piece(context, model_layer_kind(model, layer), layer < frozen_layers);
+    }
+    context->mtp_piece = PIECE_LAYERS;
+    if (model->mtp_layers > 0) {
+        context->mtp_piece = find_or_add_piece(context, model_layer_kind(model, model->layers - 1), false);
+    }
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        uint16_t *before = context->pieces_before[piece];
+        before[0] = 0;
+        for (int layer = 0; layer < model->layers; layer++) {
+            before[layer + 1] = (uint16_t)(before[layer] + (layer_pieces[layer] == piece));
+        }
+    }
+}
+
+void cost_context_init(CostContext *context, const Job *job, const Calibration *calibration,
+                       const CostConstants *constants) {
+    context->job = job;
+    context->calibration = calibration;
+    context->constants = constants->values;
+    for (int i = 0; i < MULTIPLIER_COUNT; i++) {
+        context->multipliers[i] = calibration != NULL ? calibration->multipliers[i] : 1;
+    }
+    context->stack = stack_of(&job->training);
+    context->rates = kernel_rates(&job->cluster.device, job->training.precision, &context->stack, constants->values,
+                                  context->multipliers);
+    links_init(&context->links, &job->cluster, calibration, constants->values);
+    context->straggler_share = constants->values[STRAGGLER_PER_DOUBLING] * log2(job->cluster.devices);
+    sort_layers_into_pieces(context);
+}
+
+int cost_layer_piece(const CostContext *context, int layer) {
+    int piece = PIECE_LAYERS;
+    while (context->pieces_before[piece][layer + 1] == context->pieces_before[piece][layer]) {
+        piece++;
+    }
+    return piece;
+}

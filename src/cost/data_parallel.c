@@ -1,0 +1,197 @@
+#include "cost/data_parallel.h"
+
+#include "cost/ops.h"
+#include "meshplan/base/numbers.h"
+
+/* What a node's CPUs stream through an offloaded Adam step (Ren et al., arXiv 2101.06840, table 4). */
+static const double HOST_UPDATE_BYTES_PER_S = 130e9;
+/* Five Newton-Schulz iterations of about five multiply-adds per weight and row (Jordan's Muon). */
+static const double MUON_FLOPS_PER_WEIGHT_AND_ROW = 25;
+
+/* The ranks that hold one group of weights. */
+typedef struct {
+    Group shard;   /* who splits the state between them */
+    Group replica; /* who holds the same part */
+} Holders;
+
+/* Bytes per trained parameter, before sharding. */
+typedef struct {
+    double weight;
+    double gradient;
+    double master;
+    double moments;
+    double update; /* temporaries of the optimizer step */
+} ParameterBytes;
+
+static ParameterBytes parameter_bytes(const CostContext *context) {
+    const Training *training = &context->job->training;
+    ParameterBytes bytes = {.weight = dtype_bytes(training->param_dtype),
+                            .gradient = dtype_bytes(training->grad_dtype)};
+    bytes.master = training->param_dtype == DTYPE_FP32 ? 0 : 4;
+    bytes.moments = (training->optimizer.kind == OPTIMIZER_ADAM ? 2 : 1) * dtype_bytes(training->optimizer.state_dtype);
+    /* The step needs fp32 gradients. Under fp16 loss scaling they stay: Megatron's documented 20 bytes a parameter. */
+    if (training->grad_dtype == DTYPE_FP16) {
+        bytes.master += 4;
+    } else if (training->grad_dtype != DTYPE_FP32) {
+        bytes.update = 4;
+    }
+    return bytes;
+}
+
+static Holders find_holders(const Layout *layout, WeightGroup group) {
+    const Strategy *strategy = layout->strategy;
+    const Links *links = &layout->context->links;
+    bool expert = group == WEIGHTS_EXPERT;
+    int ranks = expert ? strategy_expert_dp(strategy) : strategy->dp * strategy->cp;
+    int stride = expert ? strategy->ep * strategy->etp : strategy->tp;
+    int replicas =
+        strategy->zero == 0 ? ranks : greatest_common_divisor(strategy->dp * strategy->cp / strategy->dp_shard, ranks);
+    int shards = ranks / replicas;
+    return (Holders){links_group(links, shards, stride), links_group(links, replicas, stride * shards)};
+}
+
+typedef struct {
+    double time_s;
+    double bytes;
+} Transfer;
+
+static void add_transfer(Layout *layout, Transfer *transfer, const Group *group, Collective collective, double bytes) {
+    transfer->time_s += links_time_s(&layout->context->links, group, collective, bytes, &layout->sources[TERM_DP]);
+    transfer->bytes += links_volume_bytes(group, collective, bytes);
+}
+
+static void add_update(const Layout *layout, const ParameterBytes *bytes, double owned, PieceState *state) {
+    const CostContext *context = layout->context;
+    const Job *job = context->job;
+    double state_bytes = owned * (bytes->master + bytes->moments);
+    /* Gradients are zeroed, measured, clipped and read; states are read and written; weights are written. */
+    double traffic_bytes = 2 * state_bytes + owned * (5 * bytes->gradient + 2 * bytes->update + 2 * bytes->weight);
+    if (layout->strategy->offload_optimizer) {
+        double link_bytes_per_s = job->cluster.device.host_gb_per_s * BYTES_PER_GB;
+        state->host_bytes += state_bytes + owned * bytes->gradient;
+        state->offload_s += owned * (bytes->gradient + bytes->weight) / link_bytes_per_s;
+        int sharers = min_int(job->cluster.devices_per_node, job->cluster.devices);
+        state->update_s += (2 * state_bytes + owned * bytes->gradient) * sharers / HOST_UPDATE_BYTES_PER_S;
+        return;
+    }
+    state->optimizer_bytes += state_bytes;
+    state->update_bytes += owned * bytes->update;
+    state->update_s += traffic_bytes / context->rates.vector_bytes_per_s;
+    if (job->training.optimizer.kind == OPTIMIZER_MUON) {
+        state->update_s +=
+            owned * MUON_FLOPS_PER_WEIGHT_AND_ROW * job->model.hidden / context->rates.gemm_flops_per_s[false];
+    }
+}
+
+static void add_memory(const Layout *layout, const ParameterBytes *bytes, double trained, double frozen_bytes,
+                       int shards, PieceState *state) {
+    int zero = layout->strategy->zero;
+    state->parameter_bytes += (trained * bytes->weight + frozen_bytes) / (zero >= 3 ? shards : 1);
+    state->gradient_bytes += trained * bytes->gradient / (zero >= 2 ? shards : 1);
+    if (zero == 0 && layout->context->stack.keeps_half_gradients && layout->strategy->dp > 1) {
+        state->gradient_bytes += trained * ACTIVATION_BYTES;
+    }
+    if (zero >= 2 && shards > 1) {
+        state->gathered_bytes +=
+            trained * bytes->gradient + (zero >= 3 ? trained * ACTIVATION_BYTES + frozen_bytes : 0);
+    }
+}
+
+/* Under per-micro-batch sharding each layer's traffic runs beside its neighbour's compute. */
+static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward, PieceCost *cost) {
+    const CostContext *context = layout->context;
+    double share = context->constants[OVERLAP_STREAM];
+    double cover = context->job->training.overlap.dp;
+    Source *source = &layout->sources[TERM_DP];
+    double forward_s =
+        links_exposed_s(&context->links, DIMENSION_DP, forward.time_s, cover * cost->forward_s, share, source);
+    double backward_s = links_exposed_s(&context->links, DIMENSION_DP, backward.time_s,
+                                        cover * (cost->backward_input_s + cost->backward_weight_s), share, source);
+    cost->forward_s += forward_s;
+    cost->backward_input_s += backward_s;
+    cost->time_s[TIME_DP] += forward_s + backward_s;
+    cost->traffic_s[DIMENSION_DP] += forward.time_s + backward.time_s;
+    cost->traffic_bytes[DIMENSION_DP] += forward.bytes + backward.bytes;
+}
+
+static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT], const ParameterBytes *bytes,
+                        int piece) {
+    const PieceHoldings *holdings = &layout->table->holdings[piece];
+    int zero = layout->strategy->zero;
+    PieceState *state = &layout->states[piece];
+    *state = (PieceState){0};
+    Transfer gather = {0};
+    Transfer scatter = {0};
+    Transfer replicate = {0};
+    for (WeightGroup group = 0; group < WEIGHT_GROUP_COUNT; group++) {
+        double trained = holdings->trained[group];
+        double frozen_bytes = holdings->frozen_bytes[group];
+        if (trained + frozen_bytes == 0) {
+            continue;
+        }
+        const Group *shard = &holders[group].shard;
+        add_memory(layout, bytes, trained, frozen_bytes, shard->ranks, state);
+        add_update(layout, bytes, trained / shard->ranks, state);
+        add_transfer(layout, &gather, shard, COLLECTIVE_ALL_GATHER,
+                     trained * ACTIVATION_BYTES + (zero >= 3 ? frozen_bytes : 0));
+        add_transfer(layout, &scatter, shard, COLLECTIVE_REDUCE_SCATTER, trained * bytes->gradient);
+        add_transfer(layout, &replicate, &holders[group].replica, COLLECTIVE_ALL_REDUCE,
+                     trained * bytes->gradient / shard->ranks);
+    }
+    /* Transformer Engine caches fp8 weights and their transposes; a sharded optimizer lets them replace the 16-bit
+     * ones. */
+    if (zero == 0 && layout->context->stack.fused_weight_gradient) {
+        state->parameter_bytes += 2 * holdings->fp8_weights;
+    }
+    if (layout->shards_every_microbatch) {
+        Transfer forward = zero >= 3 ? gather : (Transfer){0};
+        Transfer backward = {forward.time_s + scatter.time_s, forward.bytes + scatter.bytes};
+        for (Keep keep = KEEP_STORED; keep < (piece >= PIECE_LAYERS ? KEEP_COUNT : 1); keep++) {
+            add_pass_traffic(layout, forward, backward, &layout->costs[piece][keep]);
+        }
+        scatter = (Transfer){0};
+        gather = zero >= 3 ? (Transfer){0} : gather;
+    }
+    state->reduce_s = scatter.time_s + replicate.time_s;
+    state->gather_s = gather.time_s;
+    state->traffic_bytes = scatter.bytes + replicate.bytes + gather.bytes;
+}
+
+void data_parallel_price(Layout *layout) {
+    const Strategy *strategy = layout->strategy;
+    Holders holders[WEIGHT_GROUP_COUNT] = {find_holders(layout, WEIGHTS_DENSE)};
+    holders[WEIGHTS_EXPERT] =
+        layout->context->job->model.moe.experts > 0 ? find_holders(layout, WEIGHTS_EXPERT) : holders[0];
+    layout->shard_group = strategy->zero > 0 && strategy->dp_shard > 1 ? holders[0].shard : holders[0].replica;
+    layout->shards_every_microbatch = strategy->zero >= 2 && strategy->pp == 1;
+    ParameterBytes bytes = parameter_bytes(layout->context);
+    for (int piece = 0; piece < layout->context->piece_count; piece++) {
+        price_piece(layout, holders, &bytes, piece);
+    }
+}
+
+PieceState data_parallel_rank_state(const Layout *layout, const RankLoad *load) {
+    const Model *model = &layout->context->job->model;
+    bool has_head = load->pieces[PIECE_HEAD] > 0;
+    bool has_embedding = load->pieces[PIECE_EMBEDDING] > 0 || (has_head && model->mtp_layers > 0);
+    PieceState sum = {0};
+    for (int piece = 0; piece < layout->context->piece_count; piece++) {
+        double copies = load->pieces[piece];
+        if (piece == PIECE_EMBEDDING) {
+            copies = has_embedding && !(has_head && model->tied_embeddings);
+        }
+        const PieceState *state = &layout->states[piece];
+        sum.parameter_bytes += copies * state->parameter_bytes;
+        sum.gradient_bytes += copies * state->gradient_bytes;
+        sum.optimizer_bytes += copies * state->optimizer_bytes;
+        sum.update_bytes += copies * state->update_bytes;
+        sum.host_bytes += copies * state->host_bytes;
+        sum.gathered_bytes += copies * state->gathered_bytes;
+        sum.reduce_s += copies * state->reduce_s;
+        sum.gather_s += copies * state->gather_s;
+        sum.traffic_bytes += copies * state->traffic_bytes;
+        sum.update_s += copies * state->update_s;
+        sum.offload_s += copies * state->offload_s;
+    }
+    return sum;
+}

@@ -1,0 +1,102 @@
+/* Whole layers, and the two ends of the model. */
+#include "cost/ops.h"
+
+#include <math.h>
+
+static void start(Builder *builder, OpList *list, Block block) {
+    list->count = 0;
+    builder->list = list;
+    builder->block = block;
+}
+
+static void add_layer_norm(Builder *builder) {
+    builder->block = BLOCK_NORM;
+    add_norm(builder, builder->outer_tokens, builder->model->hidden)->rerun_by = MODULE_NORM;
+}
+
+void describe_layer(Builder builder, LayerKind kind, bool frozen, OpList *list) {
+    int norms = builder.model->norms_per_layer;
+    builder.trained &= !frozen;
+    builder.adapted = builder.training->lora.rank > 0 && !frozen;
+    start(&builder, list, BLOCK_NORM);
+    add_layer_norm(&builder);
+    builder.block = BLOCK_ATTENTION;
+    add_mixer(&builder, layer_kind_mixer(kind));
+    add_residual(&builder);
+    for (int norm = 1; norm < norms; norm++) {
+        add_layer_norm(&builder);
+    }
+    if (layer_kind_has_experts(kind)) {
+        builder.block = BLOCK_MOE;
+        add_moe(&builder);
+    } else {
+        builder.block = BLOCK_MLP;
+        add_dense_mlp(&builder);
+    }
+    add_residual(&builder);
+}
+
+static double local_vocab(const Builder *builder) {
+    double multiple = builder->stack->vocab_multiple;
+    return ceil(builder->model->vocab / (multiple * builder->sharding.tp)) * multiple;
+}
+
+static void add_lookup(Builder *builder, double weights) {
+    Op *lookup = add_vector(builder, builder->tokens * builder->model->hidden, 4, 8, 0);
+    lookup->launches = 4;
+    lookup->weights = weights;
+    if (builder->trained) {
+        /* The backward pass fills a dense 16-bit gradient and adds it to the accumulated one. */
+        double table = local_vocab(builder) * builder->model->hidden;
+        lookup->backward_bytes += table * (2 * ACTIVATION_BYTES + 2 * dtype_bytes(builder->training->grad_dtype));
+    }
+    if (builder->sharding.tp > 1) {
+        add_op(builder, OP_SCATTER)->forward_bytes = builder->tokens * builder->model->hidden * ACTIVATION_BYTES;
+    }
+}
+
+void describe_embedding(Builder builder, OpList *list) {
+    const Model *model = builder.model;
+    builder.trained &= builder.training->frozen_layers == 0;
+    start(&builder, list, BLOCK_EMBEDDING);
+    add_lookup(&builder, (local_vocab(&builder) + model->learned_positions) * model->hidden);
+    if (builder.training->dropout) {
+        add_vector(&builder, builder.outer_tokens * model->hidden, 5, 5, 1);
+    }
+}
+
+/* Returns the output matrix's op. */
+static Op *add_output(Builder *builder) {
+    const LossKernel *kernel = &builder->stack->loss;
+    double vocab = local_vocab(builder);
+    add_norm(builder, builder->outer_tokens, builder->model->hidden);
+    Op *output = add_linear(builder, (Linear){.rows = builder->tokens,
+                                              .inputs = builder->model->hidden,
+                                              .outputs = vocab,
+                                              .split = SPLIT_COLUMN,
+                                              .half_precision = true});
+    double logits = builder->tokens * vocab;
+    Op *loss = add_vector(builder, logits, kernel->forward_traffic, kernel->backward_traffic, kernel->kept);
+    loss->workspace_bytes = logits * kernel->workspace;
+    loss->launches = 10;
+    loss->logits = true;
+    return output;
+}
+
+void describe_head(Builder builder, OpList *list) {
+    start(&builder, list, BLOCK_EMBEDDING);
+    add_output(&builder);
+}
+
+void describe_mtp_head(Builder builder, OpList *list) {
+    double hidden = builder.model->hidden;
+    start(&builder, list, BLOCK_EMBEDDING);
+    add_lookup(&builder, 0);
+    add_norm(&builder, builder.outer_tokens, hidden);
+    add_norm(&builder, builder.outer_tokens, hidden);
+    add_linear(&builder, (Linear){.rows = builder.tokens,
+                                  .inputs = 2 * hidden,
+                                  .outputs = hidden / builder.sharding.tp,
+                                  .split = SPLIT_COLUMN});
+    add_output(&builder)->weights = 0;
+}

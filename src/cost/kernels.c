@@ -1,0 +1,119 @@
+/* Rooflines of single kernels (Williams, Waterman and Patterson, CACM 2009). */
+#include "cost/op_cost.h"
+
+#include <stddef.h>
+
+#include "meshplan/base/numbers.h"
+
+/* What a streaming kernel gets of the nominal memory bandwidth. */
+static const double STREAMING_SHARE = 0.85;
+/* The backward pass rebuilds the scores: five products to the forward's two (Dao, arXiv 2307.08691, section 4.1). */
+static const double FLASH_BACKWARD_FLOPS = 2.5;
+/* Softmax work does not shrink with the head, so narrow heads run slower: as if each were this much wider. */
+static const double SOFTMAX_HEAD_DIM = 32;
+static const double REFERENCE_HEAD_DIM = 128;
+/* With fewer output tiles than units, libraries split the inner dimension, which bounds the loss. */
+static const double MAX_TAIL_SHARE = 1;
+
+KernelRates kernel_rates(const Device *device, Precision precision, const Stack *stack, const double *constants,
+                         const double *multipliers) {
+    bool ascend = device->family == FAMILY_ASCEND;
+    double peak = (precision == PRECISION_FP16 ? device->fp16_tflops : device->bf16_tflops) * 1e12;
+    double fp8_peak = device->fp8_tflops > 0 ? device->fp8_tflops * 1e12 : peak;
+    double compute = multipliers[MULTIPLIER_COMPUTE];
+    double gemm = constants[GEMM_AMPERE + device->family] / (compute * multipliers[MULTIPLIER_GEMM]);
+    double attention = constants[ATTENTION_AMPERE + device->family] / (compute * multipliers[MULTIPLIER_ATTENTION]);
+    if (stack->attention != ATTENTION_KERNEL_NATIVE &&
+        (device->family == FAMILY_HOPPER || device->family == FAMILY_BLACKWELL)) {
+        attention *= constants[ATTENTION_PORTABLE];
+    }
+    if (stack->attention == ATTENTION_KERNEL_TRITON) {
+        attention *= constants[ATTENTION_TRITON];
+    }
+    double bandwidth = device->memory_gb_per_s * BYTES_PER_GB / (compute * multipliers[MULTIPLIER_ELEMENTWISE]);
+    double launch_s = constants[ascend ? LAUNCH_ASCEND_S : stack->launch] * multipliers[MULTIPLIER_HOST];
+    return (KernelRates){
+        .gemm_flops_per_s = {peak * gemm, fp8_peak * gemm * constants[GEMM_FP8]},
+        .peak_flops_per_s = {peak, fp8_peak},
+        .gemm_bytes_per_s = bandwidth * STREAMING_SHARE,
+        .attention_flops_per_s = peak * attention,
+        .vector_bytes_per_s = bandwidth * constants[ascend ? VECTOR_ASCEND : VECTOR_GPU],
+        .score_bytes_per_s = bandwidth * constants[VECTOR_SCORES],
+        .launch_s = launch_s * (stack->graphed ? constants[LAUNCH_GRAPHED] : 1),
+    };
+}
+
+static double gemm_roofline_s(const KernelRates *rates, const double *constants, const GemmOp *gemm,
+                              double output_bytes) {
+    double outputs = gemm->m * gemm->n * gemm->count;
+    double tail_share = min_double(constants[GEMM_TAIL_OUTPUTS] / outputs, MAX_TAIL_SHARE);
+    double flops = 2 * outputs * (gemm->k + constants[GEMM_RAMP_DEPTH]) * (1 + tail_share);
+    double flops_per_s = rates->gemm_flops_per_s[gemm->fp8] * (gemm->count > 1 ? constants[GEMM_GROUPED] : 1);
+    double input_bytes = (gemm->m + gemm->n) * gemm->k * gemm->count * (gemm->fp8 ? 1 : ACTIVATION_BYTES);
+    return max_double(flops / flops_per_s, (input_bytes + outputs * output_bytes) / rates->gemm_bytes_per_s);
+}
+
+/* The time at a calibration's share of peak, with the multipliers that were fitted on top of it. */
+static double fitted_time_s(const Pricer *pricer, Term term, Source source, double peak_s, double efficiency) {
+    const double *multipliers = pricer->context->multipliers;
+    pricer->sources[term] = source > pricer->sources[term] ? source : pricer->sources[term];
+    return peak_s / efficiency * multipliers[MULTIPLIER_COMPUTE] *
+           multipliers[term == TERM_GEMM ? MULTIPLIER_GEMM : MULTIPLIER_ATTENTION];
+}
+
+double kernel_gemm_s(const Pricer *pricer, const GemmOp *gemm, double output_bytes) {
+    const CostContext *context = pricer->context;
+    if (context->calibration != NULL) {
+        double efficiency = 1;
+        Source source =
+            calibration_gemm_efficiency(context->calibration, gemm->m, gemm->n, gemm->k, gemm->fp8, &efficiency);
+        if (source != SOURCE_BUILT_IN) {
+            double flops = 2 * gemm->m * gemm->n * gemm->k * gemm->count;
+            return fitted_time_s(pricer, TERM_GEMM, source, flops / context->rates.peak_flops_per_s[gemm->fp8],
+                                 efficiency);
+        }
+    }
+    return gemm_roofline_s(&context->rates, context->constants, gemm, output_bytes);
+}
+
+/* Without flash attention the masked half is computed too, and the scores travel through memory. */
+static double score_matrix_s(const CostContext *context, const Op *op, bool backward) {
+    AttentionOp unmasked = op->attention;
+    unmasked.keys_per_query = context->job->training.seq_len;
+    double flops = attention_flops(&unmasked) * (backward ? 2 : 1);
+    double bytes = backward ? op->backward_bytes : op->forward_bytes;
+    return flops / context->rates.gemm_flops_per_s[false] + bytes / context->rates.score_bytes_per_s;
+}
+
+double kernel_attention_s(const Pricer *pricer, const Op *op, double keys, bool backward) {
+    const CostContext *context = pricer->context;
+    const AttentionOp *shape = &op->attention;
+    if (!shape->linear && !context->job->training.flash_attention) {
+        return score_matrix_s(context, op, backward);
+    }
+    double flops = attention_flops(shape) * (backward ? FLASH_BACKWARD_FLOPS : 1);
+    if (context->calibration != NULL && !shape->linear) {
+        double efficiency = 1;
+        Source source =
+            calibration_attention_efficiency(context->calibration, keys, (int)shape->qk_dim, backward, &efficiency);
+        if (source != SOURCE_BUILT_IN) {
+            return fitted_time_s(pricer, TERM_ATTENTION, source, flops / context->rates.peak_flops_per_s[false],
+                                 efficiency);
+        }
+    }
+    double head_dim = min_double((shape->qk_dim + shape->v_dim) / 2, REFERENCE_HEAD_DIM);
+    double narrowness = (1 + SOFTMAX_HEAD_DIM / head_dim) / (1 + SOFTMAX_HEAD_DIM / REFERENCE_HEAD_DIM);
+    double shortness = 1 + context->constants[ATTENTION_RAMP_TOKENS] / keys;
+    return flops * narrowness * shortness / context->rates.attention_flops_per_s;
+}
+
+double cost_gemm_time_s(const Device *device, double m, double n, double k, bool fp8) {
+    double multipliers[MULTIPLIER_COUNT];
+    for (int i = 0; i < MULTIPLIER_COUNT; i++) {
+        multipliers[i] = 1;
+    }
+    const double *constants = built_in_constants.values;
+    KernelRates rates = kernel_rates(device, PRECISION_BF16, &(Stack){0}, constants, multipliers);
+    GemmOp gemm = {.m = m, .n = n, .k = k, .count = 1, .fp8 = fp8};
+    return gemm_roofline_s(&rates, constants, &gemm, ACTIVATION_BYTES) + constants[KERNEL_GAP_S];
+}

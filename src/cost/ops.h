@@ -1,0 +1,110 @@
+/* The one description of a model's pieces: a list of ops. Time, memory and parameter counts all derive from it. */
+#pragma once
+
+#include "meshplan/cost/layout.h"
+
+enum { OPS_MAX = 64 };
+
+/* Activations are 16-bit in every precision; fp8 exists only at the inputs of GEMMs. */
+#define ACTIVATION_BYTES 2.0
+
+typedef enum { OP_GEMM, OP_VECTOR, OP_ATTENTION, OP_DISPATCH, OP_SCATTER } OpKind;
+
+/* A column-parallel GEMM starts a tensor-parallel region and a row-parallel one ends it. */
+typedef enum { SPLIT_NONE, SPLIT_COLUMN, SPLIT_ROW } Split;
+
+/* `count` products of [m, k] by [k, n]. */
+typedef struct {
+    double m, n, k, count;
+    Split split;
+    bool fp8;
+    bool weight_gradient;
+} GemmOp;
+
+/* What one rank holds before context parallelism exchanges anything. */
+typedef struct {
+    double batch, tokens, heads, kv_heads, qk_dim, v_dim;
+    double keys_per_query; /* the mean, under the mask */
+    bool linear;           /* a recurrence: no scores and no ring */
+} AttentionOp;
+
+typedef struct {
+    OpKind kind;
+    Block block;
+    unsigned rerun_by; /* the RecomputeModule bits under which its forward runs again */
+    unsigned freed_by; /* and those under which `kept_bytes` goes */
+    double launches;
+    double kept_bytes;
+    double workspace_bytes;
+    double weights; /* parameters on this device */
+    bool trained;
+    bool expert;
+    bool adapter; /* LoRA's: not one of the model's parameters */
+    bool logits;  /* what it keeps and its workspace are logits */
+    GemmOp gemm;
+    AttentionOp attention;
+    double forward_bytes; /* memory traffic; for the two exchanges, what is exchanged */
+    double backward_bytes;
+} Op;
+
+typedef struct {
+    int count;
+    Op ops[OPS_MAX];
+} OpList;
+
+/* How the work is cut. All degrees 1 describe the whole model. */
+typedef struct {
+    int tp, cp, ep, etp;
+    bool sequence_parallel;
+    double micro_batch;
+} Sharding;
+
+/* State of a description in progress. */
+typedef struct {
+    const Model *model;
+    const Training *training;
+    const Stack *stack;
+    const double *constants;
+    Sharding sharding;
+    double tokens;       /* inside a tensor-parallel region */
+    double outer_tokens; /* between such regions */
+    bool trained;        /* base weights get gradients */
+    bool adapted;        /* LoRA adapters are added */
+    Block block;
+    unsigned module; /* the module that everything added now is inside */
+    OpList *list;
+} Builder;
+
+Builder builder_start(const Model *model, const Training *training, const Stack *stack, const double *constants,
+                      Sharding sharding);
+
+void describe_layer(Builder builder, LayerKind kind, bool frozen, OpList *list);
+void describe_embedding(Builder builder, OpList *list);
+void describe_head(Builder builder, OpList *list);
+
+/* What an MTP block has beside its layer: two norms, a projection, and a pass through the shared head. */
+void describe_mtp_head(Builder builder, OpList *list);
+
+/* For the files that describe the blocks. */
+
+typedef struct {
+    double rows, inputs, outputs;
+    double count; /* local experts; 0 for a dense matrix */
+    Split split;
+    unsigned lora_targets; /* the LoraTarget bits of the matrices that it fuses */
+    bool bias;
+    bool half_precision; /* never in fp8 */
+    bool shares_input;   /* another op already keeps its input */
+    unsigned input_from; /* the modules whose recomputation brings the input back */
+} Linear;
+
+Op *add_op(Builder *builder, OpKind kind);
+
+/* The bytes are per element. */
+Op *add_vector(Builder *builder, double elements, double forward_bytes, double backward_bytes, double kept_bytes);
+Op *add_linear(Builder *builder, Linear linear);
+Op *add_norm(Builder *builder, double rows, double width);
+void add_residual(Builder *builder);
+void add_mixer(Builder *builder, Mixer mixer);
+void add_dense_mlp(Builder *builder);
+void add_moe(Builder *builder);

@@ -1,0 +1,39 @@
+/* A virtual stage in full, for explaining an estimate; cost_stage is its short form. */
+#pragma once
+
+#include "meshplan/cost/layout.h"
+
+/* How many of each piece a stage has, by what becomes of their activations. */
+typedef struct {
+    int count;
+    struct {
+        int piece;
+        Keep keep;
+        int copies;
+    } entries[PIECE_MAX * KEEP_COUNT];
+} StagePieces;
+
+void stage_pieces(const Layout *layout, const StageContent *content, StagePieces *pieces);
+
+/* What becomes of an MTP block's layer: it follows the stage when the stage's own layers all agree. */
+Keep stage_mtp_keep(const StageContent *content);
+
+/* What a stage's backward pass adds to memory at its worst. */
+typedef struct {
+    double rebuilt_bytes;
+    double workspace_bytes;
+    double logits_bytes; /* negative when the logits are gone by then */
+} StageTransient;
+
+StageTransient stage_transient(const Layout *layout, const StagePieces *pieces);
+
+/* The sends that follow a stage's forward and backward passes. */
+typedef struct {
+    double forward_s; /* device time that they take */
+    double backward_s;
+    double delay_s; /* further time until the next stage has the data */
+    double traffic_s;
+    int count;
+} StageSends;
+
+StageSends stage_sends(const Layout *layout, int stage);

@@ -1,0 +1,80 @@
+#include "cost/totals.h"
+
+#include "cost/op_cost.h"
+
+/* Model FLOPs as in PaLM (arXiv 2204.02311, appendix B), but with only the unmasked part of attention. */
+static void add_flops(ModelTotals *totals, const OpList *list, double copies, bool backward) {
+    for (int i = 0; i < list->count; i++) {
+        const Op *op = &list->ops[i];
+        const GemmOp *gemm = &op->gemm;
+        if (op->kind == OP_GEMM) {
+            double passes = 1 + backward + gemm->weight_gradient;
+            totals->flops[gemm->fp8] += copies * passes * 2 * gemm->m * gemm->n * gemm->k * gemm->count;
+        } else if (op->kind == OP_ATTENTION) {
+            totals->flops[false] += copies * (backward ? 3 : 1) * attention_flops(&op->attention);
+        }
+    }
+}
+
+static void add_weights(ModelTotals *totals, const Model *model, const OpList *list, double copies) {
+    for (int i = 0; i < list->count; i++) {
+        const Op *op = &list->ops[i];
+        double weights = op->adapter ? 0 : copies * op->weights;
+        totals->parameters += weights;
+        totals->active_parameters += op->expert ? weights / model->moe.experts * model->moe.top_k : weights;
+    }
+}
+
+ModelTotals model_totals(const Model *model, const Training *training) {
+    Training unpadded = *training;
+    unpadded.moe_capacity_factor = unpadded.moe_tokens_per_expert = 0;
+    unpadded.moe_imbalance = 1;
+    Stack stack = {.vocab_multiple = 1};
+    Builder builder =
+        builder_start(model, &unpadded, &stack, built_in_constants.values, (Sharding){1, 1, 1, 1, false, 1});
+    int layers[2][LAYER_KIND_COUNT] = {0};
+    for (int layer = 0; layer < model->layers; layer++) {
+        layers[layer < training->frozen_layers][model_layer_kind(model, layer)]++;
+    }
+    ModelTotals totals = {0};
+    OpList list;
+    for (int i = 0; i < 2 * LAYER_KIND_COUNT; i++) {
+        bool frozen = i >= LAYER_KIND_COUNT;
+        LayerKind kind = i % LAYER_KIND_COUNT;
+        if (layers[frozen][kind] > 0) {
+            describe_layer(builder, kind, frozen, &list);
+            add_weights(&totals, model, &list, layers[frozen][kind]);
+            add_flops(&totals, &list, layers[frozen][kind], !frozen);
+        }
+    }
+    describe_embedding(builder, &list);
+    add_weights(&totals, model, &list, 1);
+    describe_head(builder, &list);
+    add_weights(&totals, model, &list, 1);
+    add_flops(&totals, &list, 1, true);
+    if (model->tied_embeddings) {
+        totals.parameters -= (double)model->vocab * model->hidden;
+        totals.active_parameters -= (double)model->vocab * model->hidden;
+    }
+    if (model->mtp_layers > 0) {
+        describe_layer(builder, model_layer_kind(model, model->layers - 1), false, &list);
+        add_flops(&totals, &list, model->mtp_layers, true);
+        describe_mtp_head(builder, &list);
+        add_flops(&totals, &list, model->mtp_layers, true);
+    }
+    return totals;
+}
+
+static ModelTotals weight_totals(const Model *model) {
+    Training training = training_defaults(FRAMEWORK_GENERIC, PRECISION_BF16);
+    training.seq_len = 1;
+    return model_totals(model, &training);
+}
+
+double cost_parameters(const Model *model) {
+    return weight_totals(model).parameters;
+}
+
+double cost_active_parameters(const Model *model) {
+    return weight_totals(model).active_parameters;
+}
