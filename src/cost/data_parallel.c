@@ -101,7 +101,7 @@ static void add_memory(const Layout *layout, const ParameterBytes *bytes, double
 static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward, PieceCost *cost) {
     const CostContext *context = layout->context;
     double share = context->constants[OVERLAP_STREAM];
-    double cover = context->job->training.overlap.dp;
+    double cover = layout->overlaps_dp;
     Source *source = &layout->sources[TERM_DP];
     double forward_s =
         links_exposed_s(&context->links, DIMENSION_DP, forward.time_s, cover * cost->forward_s, share, source);

@@ -7,6 +7,7 @@
 #include "cost/memory.h"
 #include "cost/ops.h"
 #include "meshplan/base/numbers.h"
+#include "meshplan/domain/rules.h"
 
 static void price_pipeline(Layout *layout) {
     const Strategy *strategy = layout->strategy;
@@ -51,7 +52,10 @@ void cost_layout_init(Layout *layout, const CostContext *context, const LayerTab
                                     .pp = strategy->pp,
                                     .vpp = strategy->vpp,
                                     .microbatches = strategy_microbatches(strategy, &context->job->training),
-                                    .seq_splits = strategy->seq_splits};
+                                    .seq_splits = strategy->seq_splits,
+                                    .stock_order = context->job->training.framework != FRAMEWORK_GENERIC &&
+                                                   context->job->training.framework != FRAMEWORK_MEGATRON};
+    layout->overlaps_dp = rules_overlap(context->job, strategy).dp;
     memcpy(layout->sources, table->sources, sizeof layout->sources);
     for (int piece = 0; piece < context->piece_count; piece++) {
         memcpy(layout->costs[piece], table->costs[piece], (piece >= PIECE_LAYERS ? KEEP_COUNT : 1) * sizeof(PieceCost));
@@ -66,7 +70,7 @@ RankTail cost_rank_tail(const Layout *layout, int rank, const RankLoad *load) {
     const Strategy *strategy = layout->strategy;
     PieceState state = data_parallel_rank_state(layout, load);
     RankTail tail = {state.reduce_s, state.gather_s, state.update_s, state.offload_s};
-    if (context->job->training.overlap.dp && (strategy->zero == 0 || context->stack.overlaps_sharded_update)) {
+    if (layout->overlaps_dp && (strategy->zero == 0 || context->stack.overlaps_sharded_update)) {
         /* A chunk's gradients are ready in its last backward pass; a group of micro-batches follows for each earlier
          * chunk. */
         double passes = 1 + (min_int(strategy->pp, layout->shape.microbatches) - 1) * (1 - 1.0 / strategy->vpp);

@@ -155,13 +155,14 @@ double links_time_s(const Links *links, const Group *group, Collective collectiv
     if (group->ranks <= 1 || bytes <= 0) {
         return 0;
     }
-    double time_s = 0;
+    double built_in_s = built_in_time_s(links, group, collective, bytes);
+    double time_s = built_in_s / links->factors[group->level];
     if (links->calibration != NULL &&
         raise_source(source, calibration_collective_time(links->calibration, collective, bytes, group->ranks,
                                                          group->nodes, &time_s))) {
         return time_s * links->factors[group->level];
     }
-    return built_in_time_s(links, group, collective, bytes);
+    return built_in_s;
 }
 
 double links_token_exchange_s(const Links *links, const Group *group, double token_bytes, int top_k, double *sent_bytes,

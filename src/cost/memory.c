@@ -7,6 +7,7 @@
 #include "cost/ops.h"
 #include "cost/stage.h"
 #include "meshplan/base/numbers.h"
+#include "meshplan/cost/hccl.h"
 
 /* The driver's context, loaded kernels and library handles. */
 static const double RUNTIME_BYTES = 0.8 * BYTES_PER_GIB;
@@ -19,6 +20,9 @@ static const double SAFETY_MARGIN_SHARE = 0.01;
 static const double ROUNDING_BYTES = 64;
 
 double memory_collective_bytes(const Job *job, const Strategy *strategy) {
+    if (job->cluster.device.family == FAMILY_ASCEND) {
+        return hccl_job_bytes(job, strategy);
+    }
     int communicators = (job->cluster.devices > 1) + (strategy->tp > 1) + (strategy->cp > 1) + (strategy->pp > 1) +
                         (strategy->dp * strategy->cp > 1) + 2 * (strategy->ep > 1) +
                         (strategy->dp_shard < strategy->dp * strategy->cp);
@@ -145,9 +149,9 @@ static void add_live_stage(const Layout *layout, const Step *step, const StageCo
     memory->microbatches_in_flight += (live + waiting) / layout->shape.vpp;
     if (step->summary.ranks[rank].peak_stage == content->stage) {
         StageTransient transient = stage_transient(layout, &pieces);
-        memory->activation_bytes[largest_block] += transient.rebuilt_bytes;
-        memory->bytes[MEMORY_WORKSPACE] += transient.workspace_bytes;
-        memory->bytes[MEMORY_LOGITS] += transient.logits_bytes;
+        memory->activation_bytes[largest_block] += transient.rebuilt_bytes / layout->shape.seq_splits;
+        memory->bytes[MEMORY_WORKSPACE] += transient.workspace_bytes / layout->shape.seq_splits;
+        memory->bytes[MEMORY_LOGITS] += transient.logits_bytes / layout->shape.seq_splits;
     }
 }
 

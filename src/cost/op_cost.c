@@ -21,17 +21,13 @@ static void add_tp(const Pricer *pricer, OpCost *cost, Pass pass, Collective col
     cost->buffer_bytes = max_double(cost->buffer_bytes, bytes);
 }
 
-static bool pipelines_tp(const Pricer *pricer) {
-    return pricer->context->job->training.overlap.tp && pricer->strategy->sequence_parallel;
-}
-
 /* The end of a tensor-parallel region. `gemm_s` is what each collective can be pipelined into. */
 static void price_row_traffic(const Pricer *pricer, OpCost *cost, double bytes, double gemm_s, bool fp8) {
     if (!pricer->strategy->sequence_parallel) {
         add_tp(pricer, cost, PASS_FORWARD, COLLECTIVE_ALL_REDUCE, bytes, 0, OVERLAP_TP);
         return;
     }
-    double cover_s = pipelines_tp(pricer) ? gemm_s : 0;
+    double cover_s = pricer->overlap.tp ? gemm_s : 0;
     add_tp(pricer, cost, PASS_FORWARD, COLLECTIVE_REDUCE_SCATTER, bytes, cover_s, OVERLAP_TP);
     add_tp(pricer, cost, PASS_INPUT, COLLECTIVE_ALL_GATHER, fp8 ? bytes / 2 : bytes, cover_s, OVERLAP_TP);
 }
@@ -40,7 +36,7 @@ static void price_column_traffic(const Pricer *pricer, OpCost *cost, const GemmO
     const Stack *stack = &pricer->context->stack;
     double bytes = gemm->m * gemm->k * ACTIVATION_BYTES;
     double gathered_bytes = fp8 ? bytes / 2 : bytes;
-    bool pipelined = pipelines_tp(pricer);
+    bool pipelined = pricer->overlap.tp;
     double beside_weights_s = stack->async_input_gradient || pipelined ? cost->compute_s[PASS_WEIGHT] : 0;
     Constant share = stack->async_input_gradient ? OVERLAP_STREAM : OVERLAP_TP;
     if (!pricer->strategy->sequence_parallel) {

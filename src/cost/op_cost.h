@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cost/ops.h"
+#include "meshplan/domain/rules.h"
 
 typedef enum { PASS_FORWARD, PASS_INPUT, PASS_WEIGHT, PASS_COUNT } Pass;
 
@@ -23,6 +24,7 @@ typedef struct {
     const Group *groups; /* by Dimension */
     Source *sources;     /* by Term */
     double outer_tokens;
+    Overlap overlap;
 } Pricer;
 
 KernelRates kernel_rates(const Device *device, Precision precision, const Stack *stack, const double *constants,

@@ -45,7 +45,7 @@ static double soft_maximum(double a, double b) {
 static double close_pass(const Pricer *pricer, const PassSum *sum, TimePart part, double beside_s, PieceCost *piece) {
     const CostContext *context = pricer->context;
     double ep_s = sum->exposed_s[DIMENSION_EP];
-    if (context->job->training.overlap.ep) {
+    if (pricer->overlap.ep) {
         ep_s = links_exposed_s(&context->links, DIMENSION_EP, ep_s, sum->compute_s + beside_s,
                                context->constants[OVERLAP_EP], &pricer->sources[TERM_EP]);
     }
@@ -211,7 +211,8 @@ void cost_tabulate(const CostContext *context, const Strategy *strategy, LayerTa
     Sharding sharding = {strategy->tp,         strategy->cp, strategy->ep, strategy->etp, strategy->sequence_parallel,
                          strategy->micro_batch};
     Builder builder = builder_start(&job->model, &job->training, &context->stack, context->constants, sharding);
-    Pricer pricer = {context, strategy, table->groups, table->sources, builder.outer_tokens};
+    Pricer pricer = {
+        context, strategy, table->groups, table->sources, builder.outer_tokens, rules_overlap(job, strategy)};
     PricedPiece priced;
     priced.pricer = &pricer;
     priced.input_bytes = builder.outer_tokens * job->model.hidden * ACTIVATION_BYTES;

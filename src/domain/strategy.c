@@ -28,8 +28,8 @@ unsigned strategy_default_modules(Framework framework) {
     switch (framework) {
     case FRAMEWORK_TORCHTITAN: /* per-op checkpointing keeps attention's output and every other matrix product */
         return MODULE_NORM | MODULE_ACTIVATION;
-    case FRAMEWORK_MINDFORMERS: /* select_recompute covers the feed-forward's element-wise ops and the norms */
-        return MODULE_ACTIVATION | MODULE_NORM;
+    case FRAMEWORK_MINDFORMERS: /* select_recompute covers the feed-forward's element-wise ops */
+        return MODULE_ACTIVATION;
     default:
         return MODULE_ATTENTION;
     }

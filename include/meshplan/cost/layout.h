@@ -115,6 +115,7 @@ typedef struct {
     const LayerTable *table;
     ScheduleShape shape;
     bool shards_every_microbatch; /* ZeRO 2 and 3 talk in every pass, unless a pipeline keeps the weights whole */
+    bool overlaps_dp;
     Group shard_group;
     Group pipeline_group;
     double send_bytes;
