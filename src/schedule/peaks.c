@@ -126,8 +126,9 @@ static void record_op(void *context, int rank, Action action, double start, doub
 /* Where Ws float, only a run shows the order. */
 static bool collect_run(Collector *collector, const Program *program, Filling filling, int *first) {
     Recording recording = {0};
-    Observer observer = {record_op, &recording, false};
-    bool done = run_program(&collector->simulator->run, program, filling, &observer) && !recording.failed;
+    Observer observer = {record_op, &recording};
+    bool done =
+        run_program(&collector->simulator->run, program, filling, RUN_PATIENTLY, &observer) && !recording.failed;
     for (int rank = 0; rank < collector->shape->pp; rank++) {
         first[rank] = collector->count;
         done = done && collect_rank(collector, recording.actions[rank].data, recording.lengths[rank]);
@@ -138,22 +139,21 @@ static bool collect_run(Collector *collector, const Program *program, Filling fi
 
 static Status collect(Collector *collector, const StageCost *stages, int *first) {
     const ScheduleShape *shape = collector->shape;
-    const Program *program = NULL;
-    Filling filling = {0};
+    Choice choice = {0};
     Status status = STATUS_OK;
     if (schedule_depends_on_costs(shape)) {
-        status =
-            stages != NULL ? simulator_choose(collector->simulator, shape, stages, &program, &filling) : STATUS_INVALID;
+        status = stages != NULL ? simulator_choose(collector->simulator, shape, stages, &choice) : STATUS_INVALID;
     } else if (shape->kind != SCHEDULE_GPIPE) {
         Recipe recipe;
         recipe_fixed(shape, &recipe);
-        status = simulator_program(collector->simulator, &recipe, &program);
+        status = simulator_program(collector->simulator, &recipe, &choice.program);
     }
     if (status != STATUS_OK) {
         return status;
     }
+    const Program *program = choice.program;
     if (program != NULL && program->recipe.weights == WEIGHTS_FLOATING) {
-        return collect_run(collector, program, filling, first) ? STATUS_OK : STATUS_NO_MEMORY;
+        return collect_run(collector, program, choice.filling, first) ? STATUS_OK : STATUS_NO_MEMORY;
     }
     for (int rank = 0; rank < shape->pp; rank++) {
         first[rank] = collector->count;

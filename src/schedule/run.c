@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "meshplan/schedule/timeline.h"
 #include "schedule/shape.h"
 
 /* How long the loop is watched for a repeat, before its pace is taken as it is: whichever of these is longer. */
@@ -169,10 +170,10 @@ static void skip_ahead(Run *run, double factor) {
  * doubling distances find a repeat of any length (Brent 1980). Ranks of nearly equal load can take arbitrarily long
  * to repeat: then each keeps its latest pace, and a few more turns let the slowest hold up the others.
  */
-static void run_loop(Run *run) {
+static void run_loop(Run *run, int watched_steps) {
     const Program *program = run->program;
     int depth = divide_up(program->recipe.pp, order_period(&program->recipe).microbatches);
-    int watched = max_int(WATCHED_DEPTHS * depth, WATCHED_STEPS / (program->loop_end - program->loop_begin));
+    int watched = max_int(WATCHED_DEPTHS * depth, watched_steps / (program->loop_end - program->loop_begin));
     int closing = 2 * depth;
     int saved_at = 0;
     save_checkpoint(run);
@@ -189,6 +190,7 @@ static void run_loop(Run *run) {
         if (turn == watched && left > closing) {
             skip_ahead(run, (double)(left - closing) / distance);
             run_turns(run, closing);
+            run->approximate = true;
             return;
         }
         if (turn >= 2 * saved_at && 2 * turn <= watched) {
@@ -222,18 +224,20 @@ static bool run_reset(Run *run) {
     return true;
 }
 
-bool run_program(Run *run, const Program *program, Filling filling, const Observer *observer) {
+bool run_program(Run *run, const Program *program, Filling filling, Thoroughness thoroughness,
+                 const Observer *observer) {
     run->program = program;
     run->filling = filling;
     run->observer = observer;
+    run->approximate = false;
     if (!run_reset(run)) {
         return false;
     }
     run_steps(run, 0, program->loop_begin);
-    if (program->turns == 0 || (observer != NULL && observer->needs_every_op)) {
+    if (program->turns == 0 || thoroughness == RUN_EVERY_OP) {
         run_turns(run, program->turns);
     } else {
-        run_loop(run);
+        run_loop(run, thoroughness == RUN_BRIEFLY ? WATCHED_STEPS : TIMELINE_MAX_OPS);
     }
     run_steps(run, program->loop_end, program->length);
     for (int rank = 0; rank < program->recipe.pp; rank++) {

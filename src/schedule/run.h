@@ -13,8 +13,14 @@ typedef struct {
 typedef struct {
     void (*on_op)(void *context, int rank, Action action, double start, double end);
     void *context;
-    bool needs_every_op; /* so no turn of the loop is skipped */
 } Observer;
+
+/* How much of the loop is run. Only RUN_EVERY_OP shows an observer the turns that repeat. */
+typedef enum {
+    RUN_BRIEFLY,   /* a few pipeline depths */
+    RUN_PATIENTLY, /* as many ops as the longest timeline has */
+    RUN_EVERY_OP,
+} Thoroughness;
 
 typedef struct {
     double duration;
@@ -31,6 +37,7 @@ typedef struct {
     const Program *program;
     Filling filling;
     const Observer *observer;
+    bool approximate; /* turns were skipped before the state had repeated */
     double free_at[PIPELINE_MAX_RANKS];
     unsigned passed[PROGRAM_MAX_LANES];
     ActionCost costs[ACTION_KIND_COUNT * PIPELINE_MAX_STAGES];
@@ -44,6 +51,7 @@ typedef struct {
 void run_set_costs(Run *run, const ScheduleShape *shape, const StageCost *stages);
 
 /* Leaves each rank's finish in `free_at`. `observer` may be NULL. False without memory. */
-bool run_program(Run *run, const Program *program, Filling filling, const Observer *observer);
+bool run_program(Run *run, const Program *program, Filling filling, Thoroughness thoroughness,
+                 const Observer *observer);
 
 void run_free(Run *run);

@@ -73,22 +73,16 @@ static double latest(const double *times, int count) {
     return time;
 }
 
-typedef struct {
-    const Program *program;
-    Filling filling;
-    double makespan;
-} Choice;
-
 static bool try_program(Run *run, const Program *program, int most_held, double unbeatable, Choice *best) {
     int tries = program->recipe.weights == WEIGHTS_FLOATING ? COUNT_OF(LEAST_GAPS) : 1;
     for (int i = 0; i < tries && best->makespan > unbeatable; i++) {
         Filling filling = {most_held, LEAST_GAPS[i]};
-        if (!run_program(run, program, filling, NULL)) {
+        if (!run_program(run, program, filling, RUN_BRIEFLY, NULL)) {
             return false;
         }
         double makespan = latest(run->free_at, program->recipe.pp);
         if (makespan < best->makespan * (1 - LEAST_GAIN)) {
-            *best = (Choice){program, filling, makespan};
+            *best = (Choice){program, filling, makespan, !run->approximate};
         }
     }
     return true;
@@ -119,20 +113,15 @@ static Status choose_for_costs(Simulator *simulator, const ScheduleShape *shape,
     return best->program != NULL ? STATUS_OK : STATUS_INVALID;
 }
 
-Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
-                        const Program **program, Filling *filling) {
+Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, Choice *choice) {
     run_set_costs(&simulator->run, shape, stages);
     if (schedule_depends_on_costs(shape)) {
-        Choice best;
-        Status status = choose_for_costs(simulator, shape, stages, &best);
-        *program = best.program;
-        *filling = best.filling;
-        return status;
+        return choose_for_costs(simulator, shape, stages, choice);
     }
     Recipe recipe;
     recipe_fixed(shape, &recipe);
-    *filling = (Filling){0};
-    return simulator_program(simulator, &recipe, program);
+    *choice = (Choice){0};
+    return simulator_program(simulator, &recipe, &choice->program);
 }
 
 static void watch_op(void *watch, int rank, Action action, double start, double end) {
@@ -141,40 +130,47 @@ static void watch_op(void *watch, int rank, Action action, double start, double 
     memory_follow(watch, rank, &action, 1);
 }
 
-/* Leaves each rank's finish in the run. `watch` may be NULL. */
-static Status simulate(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, MemoryWatch *watch) {
+/* With a `watch`, it also leaves each rank's finish in the run. */
+static Status simulate(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, MemoryWatch *watch,
+                       double *makespan) {
+    Run *run = &simulator->run;
     if (shape->kind == SCHEDULE_GPIPE) {
-        gpipe_finishes(shape, stages, simulator->run.free_at);
+        gpipe_finishes(shape, stages, run->free_at);
+        *makespan = run->free_at[0];
         for (int rank = 0; watch != NULL && rank < shape->pp; rank++) {
             watch->summary->ranks[rank].peak_stage = rank;
             watch->summary->live[rank].kept = shape->microbatches;
         }
         return STATUS_OK;
     }
-    const Program *program = NULL;
-    Filling filling;
-    Status status = simulator_choose(simulator, shape, stages, &program, &filling);
-    if (status != STATUS_OK) {
+    Choice choice;
+    Status status = simulator_choose(simulator, shape, stages, &choice);
+    *makespan = choice.makespan;
+    if (status != STATUS_OK || (watch == NULL && choice.is_timed)) {
         return status;
     }
-    /* Unless its Ws float, the order alone gives the memory, and one turn of the loop shows all of it. */
-    bool floating = program->recipe.weights == WEIGHTS_FLOATING;
+    /* One turn of the loop shows all the memory of an order. Floating Ws can pile up later, and must be followed. */
+    const Order *order = &choice.program->order;
+    bool floating = choice.program->recipe.weights == WEIGHTS_FLOATING;
     for (int rank = 0; watch != NULL && !floating && rank < shape->pp; rank++) {
-        memory_follow(watch, rank, order_actions(&program->order, rank), program->order.ranks[rank].length);
+        memory_follow(watch, rank, order_actions(order, rank), order->ranks[rank].length);
     }
-    Observer observer = {watch_op, watch, false};
-    bool ran = run_program(&simulator->run, program, filling, watch != NULL && floating ? &observer : NULL);
-    return ran ? STATUS_OK : STATUS_NO_MEMORY;
+    Observer observer = {watch_op, watch};
+    if (!run_program(run, choice.program, choice.filling, floating ? RUN_PATIENTLY : RUN_BRIEFLY,
+                     watch != NULL && floating ? &observer : NULL)) {
+        return STATUS_NO_MEMORY;
+    }
+    if (!choice.is_timed) {
+        *makespan =
+            max_double(latest(run->free_at, shape->pp), run->approximate ? schedule_lower_bound(shape, stages) : 0);
+    }
+    return STATUS_OK;
 }
 
 Status schedule_makespan(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, double *makespan) {
     ScheduleShape effective = shape_effective(shape);
     Status status = schedule_check(shape, NULL);
-    status = status == STATUS_OK ? simulate(simulator, &effective, stages, NULL) : status;
-    if (status == STATUS_OK) {
-        *makespan = latest(simulator->run.free_at, shape->pp);
-    }
-    return status;
+    return status == STATUS_OK ? simulate(simulator, &effective, stages, NULL, makespan) : status;
 }
 
 Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
@@ -186,12 +182,11 @@ Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, cons
     ScheduleShape effective = shape_effective(shape);
     MemoryWatch watch;
     memory_start(&watch, &effective, stages, summary);
-    status = simulate(simulator, &effective, stages, &watch);
+    status = simulate(simulator, &effective, stages, &watch, &summary->makespan);
     if (status != STATUS_OK) {
         return status;
     }
     memory_finish(&watch);
-    summary->makespan = latest(simulator->run.free_at, shape->pp);
     for (int rank = 0; rank < shape->pp; rank++) {
         summary->ranks[rank].busy = rank_work(shape, stages, rank) * shape->microbatches;
         summary->ranks[rank].finish = simulator->run.free_at[rank];

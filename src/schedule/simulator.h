@@ -14,6 +14,12 @@ struct Simulator {
 /* Finds the recipe's program, or builds it in place of the one used longest ago. */
 Status simulator_program(Simulator *simulator, const Recipe *recipe, const Program **program);
 
+typedef struct {
+    const Program *program;
+    Filling filling;
+    double makespan; /* what choosing found */
+    bool is_timed;   /* and that is exact */
+} Choice;
+
 /* Settles on an order for an effective shape and readies the run's costs, so that run_program can follow. */
-Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,
-                        const Program **program, Filling *filling);
+Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, Choice *choice);

@@ -15,13 +15,13 @@ static int most_ops_per_microbatch(const ScheduleShape *shape) {
     return shape->pp * shape->vpp * shape->seq_splits * (shape_splits_backward(&effective) ? 3 : 2);
 }
 
-Status timeline_check_size(const ScheduleShape *shape, int most_ops, const char *use, Problem *problem) {
-    int most_microbatches = most_ops / most_ops_per_microbatch(shape);
+Status timeline_check_size(const ScheduleShape *shape, const char *pointer, Problem *problem) {
+    int most_microbatches = TIMELINE_MAX_OPS / most_ops_per_microbatch(shape);
     if (shape->microbatches <= most_microbatches) {
         return STATUS_OK;
     }
-    problem_add(problem, STATUS_INVALID, "/microbatches", "%s holds at most %d ops, and %d micro-batches make %.0f",
-                use, most_ops, shape->microbatches, (double)shape->microbatches * most_ops_per_microbatch(shape));
+    problem_add(problem, STATUS_INVALID, pointer, "a timeline holds at most %d ops, and %d micro-batches make %.0f",
+                TIMELINE_MAX_OPS, shape->microbatches, (double)shape->microbatches * most_ops_per_microbatch(shape));
     if (most_microbatches > 0) {
         problem_hint(problem, "ask for at most %d micro-batches", most_microbatches);
     } else {
@@ -128,11 +128,10 @@ static Status record(Timeline *timeline, int ops_per_rank) {
         timeline->devices[rank].ops = recorder.next_op[rank] = timeline->ops + (size_t)rank * (size_t)ops_per_rank;
     }
     ScheduleShape effective = shape_effective(&timeline->shape);
-    const Program *program = NULL;
-    Filling filling;
-    Observer observer = {record_op, &recorder, true};
-    Status status = simulator_choose(simulator, &effective, timeline->stages, &program, &filling);
-    if (status == STATUS_OK && !run_program(&simulator->run, program, filling, &observer)) {
+    Choice choice;
+    Observer observer = {record_op, &recorder};
+    Status status = simulator_choose(simulator, &effective, timeline->stages, &choice);
+    if (status == STATUS_OK && !run_program(&simulator->run, choice.program, choice.filling, RUN_EVERY_OP, &observer)) {
         status = STATUS_NO_MEMORY;
     }
     simulator_free(simulator);
@@ -142,7 +141,7 @@ static Status record(Timeline *timeline, int ops_per_rank) {
 Status timeline_build(const ScheduleShape *shape, const StageCost *stages, Timeline **timeline, Problem *problem) {
     *timeline = NULL;
     Status status = schedule_check(shape, problem);
-    status = status == STATUS_OK ? timeline_check_size(shape, TIMELINE_MAX_OPS, "a timeline", problem) : status;
+    status = status == STATUS_OK ? timeline_check_size(shape, "/microbatches", problem) : status;
     if (status != STATUS_OK) {
         return status;
     }

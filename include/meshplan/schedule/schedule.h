@@ -5,7 +5,7 @@
 #include "meshplan/domain/cluster.h"
 #include "meshplan/domain/strategy.h"
 
-enum { SCHEDULE_MAX_MICROBATCHES = 1 << 30, SCHEDULE_MAX_SEQ_SPLITS = 256 };
+enum { SCHEDULE_MAX_MICROBATCHES = 1 << 30, SCHEDULE_MAX_SEQ_SPLITS = 1024 };
 
 typedef struct {
     ScheduleKind kind;

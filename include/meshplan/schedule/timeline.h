@@ -44,8 +44,8 @@ typedef struct {
 /* Runs every op of the order that schedule_summarize times. The caller frees the timeline with free(). */
 Status timeline_build(const ScheduleShape *shape, const StageCost *stages, Timeline **timeline, Problem *problem);
 
-/* STATUS_INVALID, naming the micro-batches that would do, when the shape can have more ops than `use` takes. */
-Status timeline_check_size(const ScheduleShape *shape, int most_ops, const char *use, Problem *problem);
+/* STATUS_INVALID at `pointer`, naming the micro-batches that would do, when a valid shape can have too many ops. */
+Status timeline_check_size(const ScheduleShape *shape, const char *pointer, Problem *problem);
 
 /* An F's activations or a B's gradient on their way to another device. It leaves when the op ends. */
 typedef struct {
