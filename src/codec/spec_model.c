@@ -38,7 +38,7 @@ static const Field linear_attention_fields[] = {
     {INT_FIELD("key_heads", LinearAttentionShape, key_heads, 1, SPEC_MAX_HEADS)},
     {INT_FIELD("key_dim", LinearAttentionShape, key_dim, 1, SPEC_MAX_HEAD_DIM)},
     {INT_FIELD("value_dim", LinearAttentionShape, value_dim, 1, SPEC_MAX_HEAD_DIM)},
-    {INT_FIELD("conv_kernel", LinearAttentionShape, conv_kernel, 0, 64)},
+    {INT_FIELD("conv_kernel", LinearAttentionShape, conv_kernel, 0, SPEC_MAX_CONV_KERNEL)},
     {INT_FIELD("full_every", LinearAttentionShape, full_every, 0, MODEL_MAX_LAYERS)},
     {0},
 };

@@ -12,6 +12,7 @@ enum {
     SPEC_MAX_EXPERTS = 1 << 16,
     SPEC_MAX_VOCAB = 1 << 24,
     SPEC_MAX_MTP_LAYERS = 16,
+    SPEC_MAX_CONV_KERNEL = 64,
     SPEC_MAX_SEQ_LEN = 1 << 26,
     SPEC_MAX_BATCH = 1 << 24,
 };
