@@ -12,7 +12,6 @@ CREATE TABLE plans (
     calibration_hash TEXT NOT NULL,
     stale INTEGER NOT NULL,
     superseded_by TEXT NOT NULL,
-    attempts INTEGER NOT NULL,                  -- searches begun that neither ended nor were stopped
     created_at_ms INTEGER NOT NULL,
     used_at_ms INTEGER NOT NULL,
     size_bytes INTEGER NOT NULL,

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "meshplan/codec/json.h"
+#include "meshplan/codec/problem.h"
 #include "meshplan/http/status.h"
 
 enum { CONNECT_LIMIT_S = 10 };
@@ -96,25 +97,6 @@ static void set_options(CURL *curl, const Arguments *arguments, const ClientCall
     }
 }
 
-static const char *text_member(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text != NULL ? text : "";
-}
-
-static Status read_problem(const ClientReply *reply, Problem *problem) {
-    Status status = http_status_of(reply->code);
-    const json_t *errors = json_object_get(reply->json, "errors");
-    for (size_t i = 0; status != STATUS_OK && i < json_array_size(errors); i++) {
-        const json_t *error = json_array_get(errors, i);
-        problem_add(problem, status, text_member(error, "pointer"), "%s", text_member(error, "detail"));
-        problem_hint(problem, "%s", text_member(error, "hint"));
-    }
-    if (status != STATUS_OK && json_array_size(errors) == 0) {
-        problem_add(problem, status, "", "the server answered %ld", reply->code);
-    }
-    return status;
-}
-
 static Status perform(CURL *curl, const char *server, ClientReply *reply, Problem *problem) {
     char reason[CURL_ERROR_SIZE] = "";
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
@@ -132,7 +114,9 @@ static Status perform(CURL *curl, const char *server, ClientReply *reply, Proble
     }
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->code);
     codec_parse(buffer_text(&reply->body), reply->body.length, &reply->json, NULL);
-    return read_problem(reply, problem);
+    Status status = http_status_of(reply->code);
+    snprintf(reason, sizeof reason, "the server answered %ld", reply->code);
+    return status == STATUS_OK ? status : codec_problem_read(reply->json, status, reason, problem);
 }
 
 Status client_call(const Arguments *arguments, const ClientCall *call, ClientReply *reply, Problem *problem) {

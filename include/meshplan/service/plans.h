@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stddef.h>
 
+#include "meshplan/base/buffer.h"
 #include "meshplan/search/search.h"
 #include "meshplan/service/calibration_source.h"
 
@@ -35,10 +36,14 @@ void plan_release(const Plan *plan);
 
 /*
  * Gives the plan for a spec: the stored one, the one in flight, or a new one, which is on disk by the time this
- * returns. `hit` says that no new search was needed. `labels` (the request's `labels` member) and `hit` may be NULL.
+ * returns. `hit` says that no new search was needed. `labels` (as codec_spec_read gives them) and `hit` may be NULL.
  */
 Status plans_submit(Service *service, const JobSpec *spec, const json_t *labels, const Plan **plan, bool *hit,
                     Problem *problem);
+
+/* The same, with what reading the spec warned of. The warnings join the plan's own, and are part of its identity. */
+Status plans_submit_warned(Service *service, const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                           const Plan **plan, bool *hit, Problem *problem);
 
 /*
  * The same for a sizing. `request` is its canonical form, without labels: it is hashed into the id, shown as `spec`,
@@ -61,8 +66,9 @@ Status plans_get(Service *service, PlanKind kind, const char *id, const Plan **p
  */
 Status plans_candidate(Service *service, const char *id, int candidate, JobSpec *spec, Problem *problem);
 
-/* The plan for the same request under today's fit and cost model; started if there is none yet. */
-Status plans_latest(Service *service, PlanKind kind, const char *id, const Plan **plan, Problem *problem);
+/* The newest plan for the same request. With `may_start`, one is started if even that is stale. */
+Status plans_latest(Service *service, PlanKind kind, const char *id, bool may_start, const Plan **plan,
+                    Problem *problem);
 
 /* Cancels a plan that is unfinished, and gives it. Removes any other, and gives NULL. */
 Status plans_delete(Service *service, PlanKind kind, const char *id, const Plan **cancelled, Problem *problem);
@@ -73,12 +79,19 @@ Status plans_delete(Service *service, PlanKind kind, const char *id, const Plan 
  */
 int plans_calibration_changed(Service *service, const char *name);
 
+/* The same for every calibration, and for the cost model's version. */
+void plans_review_all(Service *service);
+
+/* Reports why a failed plan failed. STATUS_OK for any other plan. */
+Status plan_failure(const Plan *plan, Problem *problem);
+
 typedef struct {
     PlanKind kind;
-    const char *status, *label, *calibration; /* NULL for any */
+    int state; /* a PlanState, or -1 for any */
+    const char *label, *calibration; /* NULL for any */
     int64_t before;                           /* the cursor; 0 starts at the newest */
     int limit;
 } PlanFilter;
 
-/* Gives an array of summaries, newest first, and the cursor of the next page, or 0. */
-Status plans_list(Service *service, const PlanFilter *filter, json_t **items, int64_t *next, Problem *problem);
+/* Appends a JSON array of summaries, newest first, and gives the cursor of the next page, or 0. */
+Status plans_list(Service *service, const PlanFilter *filter, Buffer *items, int64_t *next, Problem *problem);
