@@ -1,7 +1,6 @@
 /* `lock` guards `sink`. Callers fill one of its two buffers while the writer thread empties the other. */
 #include "meshplan/base/log.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "meshplan/base/clock.h"
+#include "meshplan/base/file.h"
 #include "meshplan/base/text.h"
 
 enum { LINE_BYTES = 4096, VALUE_BYTES = 400, BUFFER_BYTES = 256 * 1024 };
@@ -72,19 +72,6 @@ static void put_field(Line *line, LogField field) {
     }
 }
 
-static void write_all(const char *bytes, size_t length) {
-    while (length > 0) {
-        ssize_t written = write(STDERR_FILENO, bytes, length);
-        if (written < 0 && errno != EINTR) {
-            return;
-        }
-        if (written > 0) {
-            bytes += written;
-            length -= (size_t)written;
-        }
-    }
-}
-
 void log_write(LogLevel level, const char *message, const LogField *fields) {
     if (level < lowest_level) {
         return;
@@ -103,7 +90,7 @@ void log_write(LogLevel level, const char *message, const LogField *fields) {
 
     pthread_mutex_lock(&lock);
     if (!sink.running) {
-        write_all(line.text, line.length);
+        file_write_all(STDERR_FILENO, line.text, line.length);
     } else if (sink.length + line.length > BUFFER_BYTES) {
         sink.dropped++;
     } else {
@@ -126,7 +113,7 @@ static void *run_writer(void *unused) {
         sink.filling = !sink.filling;
         sink.length = 0;
         pthread_mutex_unlock(&lock);
-        write_all(full, length);
+        file_write_all(STDERR_FILENO, full, length);
         usleep(GATHER_US);
         pthread_mutex_lock(&lock);
     }
@@ -165,4 +152,8 @@ uint64_t log_dropped_lines(void) {
     uint64_t dropped = sink.dropped;
     pthread_mutex_unlock(&lock);
     return dropped;
+}
+
+bool log_is_enabled(LogLevel level) {
+    return level >= lowest_level;
 }

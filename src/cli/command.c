@@ -1,38 +1,14 @@
 #include "cli/command.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
+#include "meshplan/base/file.h"
 #include "meshplan/codec/json.h"
 
 enum { JSON_FILE_LIMIT_BYTES = 64 << 20 };
 
 Status cli_read_file(const char *path, size_t limit_bytes, Buffer *content, Problem *problem) {
-    bool piped = strcmp(path, "-") == 0;
-    const char *name = piped ? "standard input" : path;
-    FILE *file = piped ? stdin : fopen(path, "rb");
-    if (file == NULL) {
-        return problem_add(problem, STATUS_NOT_FOUND, "", "cannot open %s: %s", name, strerror(errno));
-    }
-    char chunk[1 << 16];
-    size_t length = 0;
-    do {
-        length = fread(chunk, 1, sizeof chunk, file);
-        buffer_append(content, chunk, length);
-    } while (length == sizeof chunk && content->length <= limit_bytes && !content->failed);
-    Status status = STATUS_OK;
-    if (ferror(file)) {
-        status = problem_add(problem, STATUS_IO, "", "cannot read %s: %s", name, strerror(errno));
-    } else if (content->failed) {
-        status = problem_no_memory(problem);
-    } else if (content->length > limit_bytes) {
-        status = problem_add(problem, STATUS_TOO_LARGE, "", "%s is larger than %zu bytes", name, limit_bytes);
-    }
-    if (!piped) {
-        fclose(file);
-    }
-    return status;
+    return file_read(path, limit_bytes, content, problem);
 }
 
 Status cli_read_json(const char *path, json_t **document, Problem *problem) {

@@ -1,6 +1,7 @@
 /* The log: one JSON object a line, on standard error. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARNING, LOG_LEVEL_ERROR } LogLevel;
@@ -21,6 +22,7 @@ typedef struct {
 
 /* `fields` ends with a NULL key. */
 void log_write(LogLevel level, const char *message, const LogField *fields);
+bool log_is_enabled(LogLevel level);
 
 /*
  * From here until log_stop a thread does the writing, so that a reader who stalls never stalls a request: lines that

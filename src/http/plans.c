@@ -1,0 +1,136 @@
+/* /v1/plans, and the handlers that /v1/sizings shares with it. */
+#include <string.h>
+
+#include "http/state.h"
+#include "meshplan/codec/spec.h"
+
+static const double DEFAULT_WAIT_S = 10;
+
+static const char *const collections[PLAN_KIND_COUNT] = {"/v1/plans", "/v1/sizings"};
+
+/* A request's state is the X-Plan-Cache value. */
+static char cache_hit[] = "hit", cache_miss[] = "miss";
+
+static PlanKind kind_of(const Request *request) {
+    const char *sizings = collections[PLAN_KIND_SIZING];
+    return strncmp(request->route->path, sizings, strlen(sizings)) == 0 ? PLAN_KIND_SIZING : PLAN_KIND_LAYOUT;
+}
+
+static Status answer_submission(Request *request, Problem *problem) {
+    const Plan *plan = request_plan(request);
+    const char *cache = request_state(request);
+    /* What only the search could find wrong with the request is still the request's fault. */
+    Status failure = plan_failure(plan, problem);
+    if (failure == STATUS_INVALID || failure == STATUS_TOO_LARGE || failure == STATUS_NO_MEMORY) {
+        return failure;
+    }
+    reply_header(request, "X-Plan-Cache", "%s", cache);
+    reply_header(request, "Location", "%s/%s", collections[plan->kind], plan->id);
+    return reply_plan(request, plan_is_finished(plan) ? MHD_HTTP_OK : MHD_HTTP_ACCEPTED, plan_retain(plan));
+}
+
+Status reply_submitted_plan(Request *request, const Plan *plan, bool hit, double wait_s, Problem *problem) {
+    (void)problem;
+    request_set_state(request, hit ? cache_hit : cache_miss, NULL);
+    return request_then_after_plan(request, plan, wait_s, RUN_INLINE, answer_submission);
+}
+
+static Status handle_submit(Request *request, Problem *problem) {
+    double wait_s = query_wait_s(request, DEFAULT_WAIT_S, problem);
+    json_t *body = NULL;
+    json_t *labels = NULL;
+    const Plan *plan = NULL;
+    bool hit = false;
+    JobSpec spec;
+    Notes warnings;
+    notes_clear(&warnings);
+    if (request_json(request, &body, problem) == STATUS_OK) {
+        codec_spec_read(body, &(SpecOptions){.labels = &labels, .warnings = &warnings}, &spec, problem);
+    }
+    Status status = problem->status;
+    if (status == STATUS_OK) {
+        status = plans_submit_warned(request_service(request), &spec, &warnings, labels, &plan, &hit, problem);
+    }
+    json_decref(labels);
+    return status == STATUS_OK ? reply_submitted_plan(request, plan, hit, wait_s, problem) : status;
+}
+
+static Status answer_poll(Request *request, Problem *problem) {
+    if (request->wait_refused) {
+        problem_add(problem, STATUS_BUSY, "", "too many requests are waiting");
+        problem_hint(problem, "poll without ?wait, or try again shortly; --max-waiters sets the limit");
+        return STATUS_BUSY;
+    }
+    return reply_plan(request, MHD_HTTP_OK, plan_retain(request_plan(request)));
+}
+
+static Status poll_plan(Request *request, const Plan *plan, Problem *problem) {
+    return request_then_after_plan(request, plan, query_wait_s(request, 0, problem), RUN_INLINE, answer_poll);
+}
+
+static Status load_plan(Request *request, Problem *problem) {
+    const Plan *plan = NULL;
+    Status status =
+        plans_get(request_service(request), kind_of(request), request_parameter(request, "id"), &plan, problem);
+    return status == STATUS_OK ? poll_plan(request, plan, problem) : status;
+}
+
+Status handle_plan_get(Request *request, Problem *problem) {
+    double wait_s = query_wait_s(request, 0, problem);
+    if (problem->status != STATUS_OK) {
+        return problem->status;
+    }
+    const Plan *plan = plans_peek(request_service(request), kind_of(request), request_parameter(request, "id"));
+    return plan != NULL ? request_then_after_plan(request, plan, wait_s, RUN_INLINE, answer_poll)
+                        : request_then(request, RUN_QUICK, load_plan);
+}
+
+Status handle_plan_latest(Request *request, Problem *problem) {
+    const Plan *plan = NULL;
+    query_wait_s(request, 0, problem);
+    if (problem->status != STATUS_OK ||
+        plans_latest(request_service(request), kind_of(request), request_parameter(request, "id"),
+                     request->scope >= SCOPE_PLAN, &plan, problem) != STATUS_OK) {
+        return problem->status;
+    }
+    reply_header(request, "Content-Location", "%s/%s", collections[plan->kind], plan->id);
+    return poll_plan(request, plan, problem);
+}
+
+Status handle_plan_delete(Request *request, Problem *problem) {
+    const Plan *cancelled = NULL;
+    Status status =
+        plans_delete(request_service(request), kind_of(request), request_parameter(request, "id"), &cancelled, problem);
+    if (status != STATUS_OK) {
+        return status;
+    }
+    return cancelled != NULL ? reply_plan(request, MHD_HTTP_OK, cancelled) : reply_empty(request, MHD_HTTP_NO_CONTENT);
+}
+
+Status handle_plan_list(Request *request, Problem *problem) {
+    Page page = query_page(request, problem);
+    PlanFilter filter = {.kind = kind_of(request),
+                         .state = query_choice(request, "status", plan_state_names, -1, problem),
+                         .label = query_text(request, "label", NULL),
+                         .calibration = query_text(request, "calibration", NULL),
+                         .before = page.cursor,
+                         .limit = page.limit};
+    Buffer items = {0};
+    int64_t next = 0;
+    if (problem->status != STATUS_OK ||
+        plans_list(request_service(request), &filter, &items, &next, problem) != STATUS_OK) {
+        buffer_free(&items);
+        return problem->status;
+    }
+    return reply_written_list(request, &items, next, problem);
+}
+
+const Route plan_routes[] = {
+    {"GET", "/v1/plans/{id}", handle_plan_get, SCOPE_READ, RUN_INLINE, .query = QUERY("wait"), .polled = true},
+    {"POST", "/v1/plans", handle_submit, SCOPE_PLAN, .body = BODY_MEMORY, .query = QUERY("wait")},
+    {"GET", "/v1/plans", handle_plan_list, SCOPE_READ,
+     .query = QUERY("limit", "cursor", "status", "label", "calibration"), .polled = true},
+    {"GET", "/v1/plans/{id}/latest", handle_plan_latest, SCOPE_READ, .query = QUERY("wait")},
+    {"DELETE", "/v1/plans/{id}", handle_plan_delete, .scope = SCOPE_WRITE},
+    {0},
+};

@@ -1,0 +1,25 @@
+/* GET /v1/models and /v1/devices. */
+#include "http/handler.h"
+#include "meshplan/codec/spec.h"
+
+static Status handle_models(Request *request, Problem *problem) {
+    json_t *models = json_array();
+    for (int i = 0; i < model_preset_count(); i++) {
+        codec_append(&models, codec_model_preset_json(model_preset_at(i)));
+    }
+    return reply_page_of(request, models, problem);
+}
+
+static Status handle_devices(Request *request, Problem *problem) {
+    json_t *devices = json_array();
+    for (int i = 0; i < device_preset_count(); i++) {
+        codec_append(&devices, codec_device_preset_json(device_preset_at(i)));
+    }
+    return reply_page_of(request, devices, problem);
+}
+
+const Route preset_routes[] = {
+    {"GET", "/v1/models", handle_models, SCOPE_READ, .query = QUERY("limit", "cursor")},
+    {"GET", "/v1/devices", handle_devices, SCOPE_READ, .query = QUERY("limit", "cursor")},
+    {0},
+};
