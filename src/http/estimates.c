@@ -24,7 +24,7 @@ static Status answer(Request *request, const JobSpec *spec, const Notes *spec_wa
     for (int i = 0; i < spec_warnings->count && estimate.warnings.count < NOTES_CAPACITY; i++) {
         estimate.warnings.items[estimate.warnings.count++] = spec_warnings->items[i];
     }
-    json_t *body = codec_estimate_json(&estimate, detail);
+    json_t *body = codec_estimate_json(&spec->job, &estimate, detail);
     if (calibration != NULL) {
         codec_set(&body, "calibration",
                   json_pack("{sssiss}", "name", calibration->calibration.name, "version",

@@ -138,8 +138,8 @@ static Status pinned_calibration(const Search *search, ResolvedCalibration **cal
     }
     Status status = calibrations_resolve(search->service->calibrations, reference, calibration, problem);
     if (status == STATUS_OK && *calibration != NULL && strcmp((*calibration)->hash, record->calibration_hash) != 0) {
-        return problem_add(problem, STATUS_INVALID, "/cluster/calibration",
-                           "%s was replaced while the plan waited", reference);
+        return problem_add(problem, STATUS_INVALID, "/cluster/calibration", "%s was replaced while the plan waited",
+                           reference);
     }
     return status;
 }
@@ -153,7 +153,7 @@ static Status search_layouts(const json_t *request, const ResolvedCalibration *c
         status = search_plans(&spec, resolved_calibration(calibration), control, &found, problem);
     }
     if (status == STATUS_OK) {
-        *result = codec_search_result_json(&found);
+        *result = codec_search_result_json(&spec.job, &found);
         search_result_free(&found);
     }
     return status;

@@ -258,7 +258,8 @@ static Status store_done_locked(Service *service, PlanRecord *draft, Problem *pr
     }
     ResolvedCalibration *current = NULL;
     status = calibrations_resolve(service->calibrations, draft->calibration_reference, &current, NULL);
-    draft->stale = status == STATUS_INVALID || (current != NULL && current->calibration.version != draft->calibration_version);
+    draft->stale =
+        status == STATUS_INVALID || (current != NULL && current->calibration.version != draft->calibration_version);
     free(current);
     status = record_store(service, draft, false, problem);
     records_changed(service, &(PlanIds){.data = draft->id, .length = sizeof draft->id});
@@ -268,7 +269,7 @@ static Status store_done_locked(Service *service, PlanRecord *draft, Problem *pr
 Status plans_store_result(Service *service, const JobSpec *spec, const ResolvedCalibration *calibration,
                           const SearchResult *result, char id[HASH_TEXT_SIZE], Problem *problem) {
     PlanRecord draft = {0};
-    json_t *json = codec_search_result_json(result);
+    json_t *json = codec_search_result_json(&spec->job, result);
     Status status = codec_dump(json, &draft.result, problem);
     if (status == STATUS_OK) {
         status = draft_layout(&draft, spec, NULL, json, problem);
