@@ -14,9 +14,14 @@ enum {
     MEMORY_GAP = 52,
     MEMORY_HEIGHT = 160,
     BOTTOM_MARGIN = 32,
+    LABEL_SIZE = 10,
+    SMALLEST_LABEL_SIZE = 7,
     PIXEL_DECIMALS = 2,
     MOST_DETAILED_OPS = 8000, /* past this, ops are strokes of one path, without a tooltip each */
 };
+
+/* As a share of the font size, in the widest of the usual sans-serif fonts. */
+static const double DIGIT_WIDTH = 0.64;
 
 static const char INK[] = "#1c2430";
 static const char FAINT_INK[] = "#566070";
@@ -80,7 +85,9 @@ static void write_heading(const Chart *chart) {
                   CHART_WIDTH, height, PLOT_LEFT, writer_title(writer).text);
     write_label(chart, PLOT_LEFT, 46, "start", writer_totals(writer).text);
     int shades = min_int(chart->timeline->shape.vpp, 2);
-    for (int kind = 0; kind < COUNT_OF(NAMES); kind++) {
+    const ScheduleShape *shape = &chart->timeline->shape;
+    bool has_weights = chart->timeline->op_count > 2 * shape->pp * shape->vpp * shape->seq_splits * shape->microbatches;
+    for (int kind = 0; kind <= (has_weights ? OP_WEIGHT : OP_BACKWARD); kind++) {
         int x = PLOT_RIGHT - 340 + 110 * kind;
         for (int shade = 0; shade < shades; shade++) {
             buffer_printf(chart->out, "<rect x=\"%d\" y=\"16\" width=\"%d\" height=\"12\" fill=\"%s\"/>\n",
@@ -132,11 +139,12 @@ static void write_detailed_op(const Chart *chart, int rank, const TimedOp *op) {
                   row_top(chart, rank) + 1, chart->row_height - 2, OP_COLOURS[op->kind][shade_of(chart, op)],
                   op_kind_names[op->kind], microbatch.text, op->stage, writer_duration(writer, op->start).text,
                   writer_duration(writer, op->end).text);
-    if (width >= 6.5 * (double)strlen(microbatch.text) + 2) {
+    int font_size = (int)min_double(LABEL_SIZE, (width - seam) / (DIGIT_WIDTH * (double)strlen(microbatch.text)));
+    if (font_size >= SMALLEST_LABEL_SIZE) {
         buffer_printf(
             chart->out,
-            "<text x=\"%.1f\" y=\"%d\" font-size=\"10\" text-anchor=\"middle\" pointer-events=\"none\">%s</text>\n",
-            x + (width - seam) / 2, row_top(chart, rank) + chart->row_height / 2 + 4, microbatch.text);
+            "<text x=\"%.1f\" y=\"%d\" font-size=\"%d\" text-anchor=\"middle\" pointer-events=\"none\">%s</text>\n",
+            x + (width - seam) / 2, row_top(chart, rank) + chart->row_height / 2 + 3, font_size, microbatch.text);
     }
 }
 

@@ -125,10 +125,10 @@ static void write_grid(const ScheduleWriter *writer) {
         }
     }
     buffer_printf(writer->out,
-                  "\nF forward, B backward, W weight gradient, - goes on, . idle\n"
-                  "Then the micro-batch%s%s. One column is %s.\n",
-                  shape->seq_splits > 1 ? " and piece" : "", shape->vpp > 1 ? ", and the device's chunk" : "",
-                  writer_duration(writer, grid.column_time).text);
+                  "\nF forward, B backward, W weight gradient, - the op goes on, . idle. One column is %s.\n"
+                  "The number is the micro-batch%s%s.\n",
+                  writer_duration(writer, grid.column_time).text, shape->seq_splits > 1 ? " and its piece" : "",
+                  shape->vpp > 1 ? ", and the letter is the device's chunk" : "");
 }
 
 static void write_devices(const ScheduleWriter *writer) {

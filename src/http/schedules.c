@@ -1,5 +1,97 @@
+#include <stdlib.h>
+
 #include "http/handler.h"
+#include "meshplan/codec/spec.h"
+#include "meshplan/service/schedules.h"
+
+/* Too large for a worker's stack. */
+typedef struct {
+    JobSpec spec;
+    ScheduleRequest schedule;
+} Inputs;
+
+typedef Status (*InputReader)(Request *request, Inputs *inputs, Problem *problem);
+
+static Status price_job(Request *request, Inputs *inputs, Problem *problem) {
+    ResolvedCalibration *resolved = NULL;
+    Status status = calibrations_resolve(service_calibrations(request_service(request)),
+                                         inputs->spec.job.cluster.calibration, &resolved, problem);
+    if (status == STATUS_OK) {
+        status = schedules_of_job(&inputs->spec, resolved_calibration(resolved), &inputs->schedule, problem);
+    }
+    free(resolved);
+    return status;
+}
+
+static Status read_body(Request *request, Inputs *inputs, Problem *problem) {
+    json_t *body = NULL;
+    Status status = request_json(request, &body, problem);
+    if (status != STATUS_OK) {
+        return status;
+    }
+    if (!codec_schedule_is_job(body)) {
+        return codec_schedule_read(body, &inputs->schedule, problem);
+    }
+    status = codec_spec_read(body, &(SpecOptions){.strategy = STRATEGY_REQUIRED}, &inputs->spec, problem);
+    return status == STATUS_OK ? price_job(request, inputs, problem) : status;
+}
+
+static Status read_candidate(Request *request, Inputs *inputs, Problem *problem) {
+    int candidate = (int)query_integer(request, "candidate", 0, INT32_MAX, 0, problem);
+    Status status = problem->status;
+    if (status == STATUS_OK) {
+        status = plans_candidate(request_service(request), request_parameter(request, "id"), candidate, &inputs->spec,
+                                 problem);
+    }
+    return status == STATUS_OK ? price_job(request, inputs, problem) : status;
+}
+
+static Status reply_schedule(Request *request, InputReader read, Problem *problem) {
+    ScheduleView view;
+    view.format = query_choice(request, "format", schedule_format_names, SCHEDULE_AS_JSON, problem);
+    view.at = query_number(request, "at", 0, SCHEDULE_LATEST_TIME, -1, problem);
+    view.microbatches = (int)query_integer(request, "microbatches", 1, TIMELINE_MAX_OPS / 2, 0, problem);
+    view.width = (int)query_integer(request, "width", SCHEDULE_TEXT_LEAST_WIDTH, SCHEDULE_TEXT_MOST_WIDTH,
+                                    SCHEDULE_TEXT_WIDTH, problem);
+    if (problem->status != STATUS_OK) {
+        return problem->status;
+    }
+    Inputs *inputs = malloc(sizeof *inputs);
+    if (inputs == NULL) {
+        return problem_no_memory(problem);
+    }
+    Buffer text = {0};
+    Status status = read(request, inputs, problem);
+    status = status == STATUS_OK ? codec_schedule_write(&inputs->schedule, &view, &text, problem) : status;
+    free(inputs);
+    if (status != STATUS_OK) {
+        buffer_free(&text);
+        return status;
+    }
+    return reply_text(request, 200, schedule_format_types[view.format], &text, problem);
+}
+
+static Status handle_schedule(Request *request, Problem *problem) {
+    return reply_schedule(request, read_body, problem);
+}
+
+static Status handle_plan_schedule(Request *request, Problem *problem) {
+    return reply_schedule(request, read_candidate, problem);
+}
 
 const Route schedule_routes[] = {
+    {.method = "POST",
+     .path = "/v1/schedules",
+     .handler = handle_schedule,
+     .scope = SCOPE_PLAN,
+     .run = RUN_QUICK,
+     .body = BODY_MEMORY,
+     .query = QUERY("format", "at", "microbatches", "width")},
+    {.method = "GET",
+     .path = "/v1/plans/{id}/schedule",
+     .handler = handle_plan_schedule,
+     .scope = SCOPE_READ,
+     .run = RUN_QUICK,
+     .query = QUERY("candidate", "format", "at", "microbatches", "width")},
     {0},
 };

@@ -112,12 +112,21 @@ static void run_turns(Run *run, int turns) {
     }
 }
 
-/* The state between two turns is each rank's clock, its activations, and the arrival of each queued input. */
+/* A hash of the Ws that wait, in their order, which a double holds exactly. */
+static double backlog_mark(const Run *run, int rank) {
+    uint32_t mark = 0;
+    for (unsigned index = run->backlogs[rank].first; index != run->backlogs[rank].last; index++) {
+        mark = mark * 16777619U + *backlog_slot(run, rank, index);
+    }
+    return mark;
+}
+
+/* The state between two turns is each rank's clock, its waiting Ws, and the arrival of each queued input. */
 static void save_checkpoint(const Run *run) {
     double *saved = run->checkpoint.data;
     for (int rank = 0; rank < run->program->recipe.pp; rank++) {
         *saved++ = run->free_at[rank];
-        *saved++ = run->backlogs[rank].held;
+        *saved++ = backlog_mark(run, rank);
     }
     for (int lane = 1; lane < 2 * program_stages(run->program); lane++) {
         for (unsigned index = run->passed[lane]; index != run->passed[lane - 1]; index++) {
@@ -132,7 +141,7 @@ static bool repeats_checkpoint(const Run *run) {
     double shift = run->free_at[0] - saved[0];
     double tolerance = SAME_TIME * run->free_at[0];
     for (int rank = 0; rank < run->program->recipe.pp; rank++, saved += 2) {
-        if (fabs(run->free_at[rank] - saved[0] - shift) > tolerance || run->backlogs[rank].held != saved[1]) {
+        if (fabs(run->free_at[rank] - saved[0] - shift) > tolerance || backlog_mark(run, rank) != saved[1]) {
             return false;
         }
     }

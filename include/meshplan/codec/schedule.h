@@ -23,6 +23,8 @@ extern const char *const schedule_format_types[];
 
 enum { SCHEDULE_TEXT_WIDTH = 120, SCHEDULE_TEXT_LEAST_WIDTH = 40, SCHEDULE_TEXT_MOST_WIDTH = 1000000 };
 
+#define SCHEDULE_LATEST_TIME 1e30
+
 typedef struct {
     ScheduleFormat format;
     double at;        /* shows where each micro-batch is at this time; negative for none */

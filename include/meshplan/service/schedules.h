@@ -1,0 +1,10 @@
+/* The pipeline of a job, as the cost model prices it. */
+#pragma once
+
+#include "meshplan/codec/schedule.h"
+#include "meshplan/domain/calibration.h"
+#include "meshplan/domain/job.h"
+
+/* The spec must have a strategy. `calibration` may be NULL. */
+Status schedules_of_job(const JobSpec *spec, const Calibration *calibration, ScheduleRequest *request,
+                        Problem *problem);
