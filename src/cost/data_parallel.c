@@ -29,12 +29,8 @@ static ParameterBytes parameter_bytes(const CostContext *context) {
                             .gradient = dtype_bytes(training->grad_dtype)};
     bytes.master = training->param_dtype == DTYPE_FP32 ? 0 : 4;
     bytes.moments = (training->optimizer.kind == OPTIMIZER_ADAM ? 2 : 1) * dtype_bytes(training->optimizer.state_dtype);
-    /* The step needs fp32 gradients. Under fp16 loss scaling they stay: Megatron's documented 20 bytes a parameter. */
-    if (training->grad_dtype == DTYPE_FP16) {
-        bytes.master += 4;
-    } else if (training->grad_dtype != DTYPE_FP32) {
-        bytes.update = 4;
-    }
+    /* The step makes fp32 gradients of 16-bit ones. */
+    bytes.update = training->grad_dtype == DTYPE_FP32 ? 0 : 4;
     return bytes;
 }
 
@@ -88,7 +84,7 @@ static void add_memory(const Layout *layout, const ParameterBytes *bytes, double
     int zero = layout->strategy->zero;
     state->parameter_bytes += (trained * bytes->weight + frozen_bytes) / (zero >= 3 ? shards : 1);
     state->gradient_bytes += trained * bytes->gradient / (zero >= 2 ? shards : 1);
-    if (zero == 0 && layout->context->stack.keeps_half_gradients && layout->strategy->dp > 1) {
+    if (layout->context->stack.keeps_half_gradients && layout->strategy->dp > 1) {
         state->gradient_bytes += trained * ACTIVATION_BYTES;
     }
     if (zero >= 2 && shards > 1) {
@@ -132,6 +128,10 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
         const Group *shard = &holders[group].shard;
         add_memory(layout, bytes, trained, frozen_bytes, shard->ranks, state);
         add_update(layout, bytes, trained / shard->ranks, state);
+        if (layout->context->stack.sends_shards_as_lists && shard->ranks > 1) {
+            /* Once to scatter the gradients and once to gather the weights. */
+            state->update_s += 2 * holdings->tensors * shard->ranks * layout->context->constants[SLICE_COPY_S];
+        }
         add_transfer(layout, &gather, shard, COLLECTIVE_ALL_GATHER,
                      trained * ACTIVATION_BYTES + (zero >= 3 ? frozen_bytes : 0));
         add_transfer(layout, &scatter, shard, COLLECTIVE_REDUCE_SCATTER, trained * bytes->gradient);

@@ -21,8 +21,8 @@ static void add_activation(Builder *builder, double elements, unsigned module) {
     op->workspace_bytes = op->kept_bytes;
 }
 
-/* `first` gives the rows, experts and split; the MLP's width is the local one. */
-static void add_mlp(Builder *builder, Linear first, double width) {
+/* `first` gives the rows, experts and split; the MLP's width is the local one. Returns its last product. */
+static Op *add_mlp(Builder *builder, Linear first, double width) {
     const Model *model = builder->model;
     bool gated = model->mlp == MLP_SWIGLU;
     unsigned activation = first.count > 0 || builder->stack->recomputes_dense_activation ? MODULE_ACTIVATION : 0;
@@ -36,20 +36,21 @@ static void add_mlp(Builder *builder, Linear first, double width) {
         up->freed_by = first.input_from;
     }
     add_activation(builder, first.rows * max_double(first.count, 1) * width, activation);
-    add_linear(builder, (Linear){.rows = first.rows,
-                                 .inputs = width,
-                                 .outputs = model->hidden,
-                                 .count = first.count,
-                                 .split = first.split == SPLIT_COLUMN ? SPLIT_ROW : SPLIT_NONE,
-                                 .lora_targets = LORA_DOWN,
-                                 .bias = model->bias.mlp,
-                                 .input_from = activation});
+    return add_linear(builder, (Linear){.rows = first.rows,
+                                        .inputs = width,
+                                        .outputs = model->hidden,
+                                        .count = first.count,
+                                        .split = first.split == SPLIT_COLUMN ? SPLIT_ROW : SPLIT_NONE,
+                                        .lora_targets = LORA_DOWN,
+                                        .bias = model->bias.mlp,
+                                        .input_from = activation});
 }
 
 void add_dense_mlp(Builder *builder) {
     builder->module = MODULE_MLP;
-    add_mlp(builder, (Linear){.rows = builder->tokens, .split = SPLIT_COLUMN, .input_from = MODULE_NORM},
-            divide_up(builder->model->ffn_hidden, builder->sharding.tp));
+    Op *down = add_mlp(builder, (Linear){.rows = builder->tokens, .split = SPLIT_COLUMN, .input_from = MODULE_NORM},
+                       divide_up(builder->model->ffn_hidden, builder->sharding.tp));
+    down->ends_layer = !builder->training->dropout && builder->model->norms_per_layer <= 2 && !builder->adapted;
     builder->module = 0;
 }
 

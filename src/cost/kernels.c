@@ -10,10 +10,19 @@ static const double STREAMING_SHARE = 0.85;
 /* The backward pass rebuilds the scores: five products to the forward's two (Dao, arXiv 2307.08691, section 4.1). */
 static const double FLASH_BACKWARD_FLOPS = 2.5;
 /* Softmax work does not shrink with the head, so narrow heads run slower: as if each were this much wider. */
-static const double SOFTMAX_HEAD_DIM = 32;
+static const double GPU_SOFTMAX_HEAD_DIM = 32;
 static const double REFERENCE_HEAD_DIM = 128;
 /* With fewer output tiles than units, libraries split the inner dimension, which bounds the loss. */
 static const double MAX_TAIL_SHARE = 1;
+
+static double attention_share(DeviceFamily family, AttentionKernel kernel, const double *constants) {
+    double share = constants[ATTENTION_AMPERE + family];
+    /* Kernels written for Ampere use none of the asynchronous units that came after it. */
+    if (kernel != ATTENTION_KERNEL_NATIVE && (family == FAMILY_HOPPER || family == FAMILY_BLACKWELL)) {
+        share *= constants[kernel == ATTENTION_KERNEL_SDPA ? ATTENTION_SDPA : ATTENTION_PORTABLE];
+    }
+    return kernel == ATTENTION_KERNEL_TRITON ? share * constants[ATTENTION_TRITON] : share;
+}
 
 KernelRates kernel_rates(const Device *device, Precision precision, const Stack *stack, const double *constants,
                          const double *multipliers) {
@@ -21,19 +30,21 @@ KernelRates kernel_rates(const Device *device, Precision precision, const Stack 
     double peak = (precision == PRECISION_FP16 ? device->fp16_tflops : device->bf16_tflops) * 1e12;
     double fp8_peak = device->fp8_tflops > 0 ? device->fp8_tflops * 1e12 : peak;
     double compute = multipliers[MULTIPLIER_COMPUTE];
-    double gemm = constants[GEMM_AMPERE + device->family] / (compute * multipliers[MULTIPLIER_GEMM]);
-    double attention = constants[ATTENTION_AMPERE + device->family] / (compute * multipliers[MULTIPLIER_ATTENTION]);
-    if (stack->attention != ATTENTION_KERNEL_NATIVE &&
-        (device->family == FAMILY_HOPPER || device->family == FAMILY_BLACKWELL)) {
-        attention *= constants[ATTENTION_PORTABLE];
-    }
-    if (stack->attention == ATTENTION_KERNEL_TRITON) {
-        attention *= constants[ATTENTION_TRITON];
-    }
+    bool blackwell = device->family == FAMILY_BLACKWELL;
+    double power = blackwell && device->scale_up_devices > device->devices_per_node ? constants[POWER_RACK] : 1;
+    double gemm = constants[GEMM_AMPERE + device->family];
+    double fp8_gemm = gemm * constants[blackwell ? GEMM_FP8_BLACKWELL : GEMM_FP8];
+    double gemm_speed = power / (compute * multipliers[MULTIPLIER_GEMM]);
+    double stall_s_per_flop = 1 / (constants[GEMM_FLOPS_PER_BYTE] * device->memory_gb_per_s * BYTES_PER_GB);
+    double attention = attention_share(device->family, stack->attention, constants) * power /
+                       (compute * multipliers[MULTIPLIER_ATTENTION]);
     double bandwidth = device->memory_gb_per_s * BYTES_PER_GB / (compute * multipliers[MULTIPLIER_ELEMENTWISE]);
     double launch_s = constants[ascend ? LAUNCH_ASCEND_S : stack->launch] * multipliers[MULTIPLIER_HOST];
     return (KernelRates){
-        .gemm_flops_per_s = {peak * gemm, fp8_peak * gemm * constants[GEMM_FP8]},
+        .gemm_flops_per_s = {gemm_speed / (1 / (peak * gemm) + stall_s_per_flop),
+                             gemm_speed / (1 / (fp8_peak * fp8_gemm) + stall_s_per_flop / 2)},
+        .grouped_share = constants[ascend ? GEMM_GROUPED_ASCEND : GEMM_GROUPED],
+        .softmax_head_dim = ascend ? constants[ATTENTION_SOFTMAX_ASCEND] : GPU_SOFTMAX_HEAD_DIM,
         .peak_flops_per_s = {peak, fp8_peak},
         .gemm_bytes_per_s = bandwidth * STREAMING_SHARE,
         .attention_flops_per_s = peak * attention,
@@ -48,7 +59,7 @@ static double gemm_roofline_s(const KernelRates *rates, const double *constants,
     double outputs = gemm->m * gemm->n * gemm->count;
     double tail_share = min_double(constants[GEMM_TAIL_OUTPUTS] / outputs, MAX_TAIL_SHARE);
     double flops = 2 * outputs * (gemm->k + constants[GEMM_RAMP_DEPTH]) * (1 + tail_share);
-    double flops_per_s = rates->gemm_flops_per_s[gemm->fp8] * (gemm->count > 1 ? constants[GEMM_GROUPED] : 1);
+    double flops_per_s = rates->gemm_flops_per_s[gemm->fp8] * (gemm->count > 1 ? rates->grouped_share : 1);
     double input_bytes = (gemm->m + gemm->n) * gemm->k * gemm->count * (gemm->fp8 ? 1 : ACTIVATION_BYTES);
     return max_double(flops / flops_per_s, (input_bytes + outputs * output_bytes) / rates->gemm_bytes_per_s);
 }
@@ -102,7 +113,8 @@ double kernel_attention_s(const Pricer *pricer, const Op *op, double keys, bool 
         }
     }
     double head_dim = min_double((shape->qk_dim + shape->v_dim) / 2, REFERENCE_HEAD_DIM);
-    double narrowness = (1 + SOFTMAX_HEAD_DIM / head_dim) / (1 + SOFTMAX_HEAD_DIM / REFERENCE_HEAD_DIM);
+    double narrowness =
+        (1 + context->rates.softmax_head_dim / head_dim) / (1 + context->rates.softmax_head_dim / REFERENCE_HEAD_DIM);
     double shortness = 1 + context->constants[ATTENTION_RAMP_TOKENS] / keys;
     return flops * narrowness * shortness / context->rates.attention_flops_per_s;
 }

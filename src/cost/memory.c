@@ -36,6 +36,7 @@ typedef struct {
     double update_bytes;
     double host_bytes;
     double slack_bytes;
+
 } Resident;
 
 static double fsdp_buffer_bytes(const Layout *layout, const RankLoad *load, const PieceState *state) {
@@ -50,6 +51,7 @@ static double fsdp_buffer_bytes(const Layout *layout, const RankLoad *load, cons
     const PieceHoldings *head = &layout->table->holdings[PIECE_HEAD];
     bool gathers = layout->strategy->zero >= 3 && layer_bytes > 0;
     return layer_bytes * 1.5 +
+           (gathers ? min_double(layout->context->stack.live_weight_bytes, state->gathered_bytes / 2) : 0) +
            (gathers ? head->trained[WEIGHTS_DENSE] * ACTIVATION_BYTES + head->frozen_bytes[WEIGHTS_DENSE] : 0);
 }
 
@@ -60,6 +62,9 @@ static Resident find_resident(const Layout *layout, const RankLoad *load) {
     double *bytes = resident.bytes;
     bytes[MEMORY_PARAMETERS] = state.parameter_bytes;
     bytes[MEMORY_GRADIENTS] = state.gradient_bytes;
+    if (layout->strategy->zero > 0 && layout->strategy->dp > 1 && layout->shape.pp == 1 && state.gradient_bytes > 0) {
+        bytes[MEMORY_GRADIENTS] += context->stack.bucket_bytes;
+    }
     bytes[MEMORY_OPTIMIZER] = state.optimizer_bytes;
     bytes[MEMORY_FSDP_BUFFERS] = fsdp_buffer_bytes(layout, load, &state);
     bytes[MEMORY_PP_BUFFERS] = layout->shape.pp > 1 ? 2 * layout->send_bytes : 0;
@@ -74,7 +79,7 @@ static Resident find_resident(const Layout *layout, const RankLoad *load) {
         bytes[MEMORY_TP_BUFFERS] = max_double(bytes[MEMORY_TP_BUFFERS], holdings->buffer_bytes[DIMENSION_TP]);
         bytes[MEMORY_CP_BUFFERS] = max_double(bytes[MEMORY_CP_BUFFERS], holdings->buffer_bytes[DIMENSION_CP]);
         bytes[MEMORY_EP_BUFFERS] = max_double(bytes[MEMORY_EP_BUFFERS], holdings->buffer_bytes[DIMENSION_EP]);
-        largest_bytes = max_double(largest_bytes, holdings->largest_tensor_bytes);
+        largest_bytes = max_double(largest_bytes, holdings->largest_gradient_bytes);
         gradient_bytes = max_double(gradient_bytes, piece >= PIECE_LAYERS ? holdings->weight_gradient_bytes : 0);
     }
     /* Autograd's 16-bit gradients of one layer; Transformer Engine keeps stand-ins of that size for good. */
@@ -155,7 +160,26 @@ static void add_live_stage(const Layout *layout, const Step *step, const StageCo
     }
 }
 
-static void add_up(const Layout *layout, const Resident *resident, int rank, RankMemory *memory) {
+/* Freed blocks that the allocator holds on to while there is room. They show as reserved, but cannot fail a run. */
+static double cached_bytes(const Layout *layout, const RankLoad *load, const Resident *resident, double dynamic_bytes) {
+    const CostContext *context = layout->context;
+    const double *constants = context->constants;
+    if (!context->stack.caches_blocks) {
+        return 0;
+    }
+    double gathers = constants[CACHE_GATHERS];
+    if (context->stack.records_streams) {
+        gathers = constants[CACHE_RECORDED_GATHERS] * (layout->shape.pp > 1 ? constants[CACHE_PIPELINED] : 1);
+    }
+    double logits =
+        context->stack.compiled_loss * load->pieces[PIECE_HEAD] * layout->table->holdings[PIECE_HEAD].logits;
+    return context->multipliers[MULTIPLIER_ALLOCATOR_SLACK] *
+           (dynamic_bytes * constants[CACHE_DYNAMIC] +
+            gathers * resident->bytes[MEMORY_TP_BUFFERS] / BUFFERS_PER_EXCHANGE +
+            logits * constants[CACHE_COMPILED_LOGITS]);
+}
+
+static void add_up(const Layout *layout, const RankLoad *load, const Resident *resident, int rank, RankMemory *memory) {
     for (Block block = 0; block < BLOCK_COUNT; block++) {
         memory->activation_bytes[block] = round(memory->activation_bytes[block]);
         memory->bytes[MEMORY_ACTIVATIONS] += memory->activation_bytes[block];
@@ -167,12 +191,15 @@ static void add_up(const Layout *layout, const Resident *resident, int rank, Ran
     double dynamic_bytes = memory->peak_allocated_bytes - resident->total_bytes;
     double slack_bytes = resident->slack_bytes + dynamic_bytes * dynamic_slack_share(layout->context);
     memory->peak_reserved_bytes = memory->peak_allocated_bytes + round(slack_bytes);
+    memory->headroom_bytes = reservable_bytes(layout, rank) - memory->peak_reserved_bytes;
+    memory->reclaimable_bytes =
+        min_double(round(cached_bytes(layout, load, resident, dynamic_bytes)), max_double(0, memory->headroom_bytes));
+    memory->peak_reserved_bytes += memory->reclaimable_bytes;
     memory->runtime_bytes = round(RUNTIME_BYTES);
     memory->collective_bytes = layout->collective_bytes;
     memory->peak_device_bytes = memory->peak_reserved_bytes + memory->runtime_bytes + memory->collective_bytes;
     memory->capacity_bytes = capacity_bytes(&layout->context->job->cluster, rank);
     memory->margin_bytes = margin_bytes(layout->context, memory->capacity_bytes);
-    memory->headroom_bytes = reservable_bytes(layout, rank) - memory->peak_reserved_bytes;
     memory->host_bytes = round(memory->host_bytes + resident->host_bytes);
 }
 
@@ -188,5 +215,5 @@ void memory_explain_rank(const Layout *layout, const Step *step, const int *firs
     Resident resident = find_resident(layout, &step->loads[rank]);
     /* When the optimizer step needs more than the activations do, the difference shows as workspace. */
     memory->bytes[MEMORY_WORKSPACE] += max_double(0, resident.update_bytes - step->summary.ranks[rank].peak_memory);
-    add_up(layout, &resident, rank, memory);
+    add_up(layout, &step->loads[rank], &resident, rank, memory);
 }

@@ -5,6 +5,9 @@
 
 enum { OPS_MAX = 64 };
 
+/* What is sent and what is received, or a tensor and its gradient. */
+enum { BUFFERS_PER_EXCHANGE = 2 };
+
 /* Activations are 16-bit in every precision; fp8 exists only at the inputs of GEMMs. */
 #define ACTIVATION_BYTES 2.0
 
@@ -39,8 +42,9 @@ typedef struct {
     double weights; /* parameters on this device */
     bool trained;
     bool expert;
-    bool adapter; /* LoRA's: not one of the model's parameters */
-    bool logits;  /* what it keeps and its workspace are logits */
+    bool adapter;    /* LoRA's: not one of the model's parameters */
+    bool ends_layer; /* nothing that follows it in the layer keeps a tensor */
+    double logits;   /* how many; what it keeps and its workspace are logits */
     GemmOp gemm;
     AttentionOp attention;
     double forward_bytes; /* memory traffic; for the two exchanges, what is exchanged */

@@ -2,12 +2,20 @@
 
 /* Transformer Engine's kernel overwrites the 16-bit logits with their gradient. */
 static const LossKernel IN_PLACE_LOSS = {.kept = 2, .workspace = 0, .forward_traffic = 6, .backward_traffic = 4};
-/* Inductor keeps the 16-bit logits and writes a gradient beside them. */
+/* flash-attn's and Liger's kernels write a 16-bit gradient beside the logits. */
+static const LossKernel FUSED_LOSS = {.kept = 2, .workspace = 2, .forward_traffic = 2, .backward_traffic = 4};
+/* Inductor keeps the 16-bit logits and writes an fp32 gradient beside them. */
 static const LossKernel COMPILED_LOSS = {.kept = 2, .workspace = 4, .forward_traffic = 4, .backward_traffic = 6};
 /* Megatron's vocab_parallel_cross_entropy: an fp32 copy, then max, subtract, exp, sum and divide in place. */
 static const LossKernel SHARDED_LOSS = {.kept = 4, .workspace = 2, .forward_traffic = 38, .backward_traffic = 14};
+/* nanotron's copy of it subtracts out of place. */
+static const LossKernel COPYING_LOSS = {.kept = 4, .workspace = 6, .forward_traffic = 38, .backward_traffic = 14};
 /* F.cross_entropy on logits.float(): the logits and an fp32 log-softmax, then two fp32 gradients. */
 static const LossKernel EAGER_LOSS = {.kept = 6, .workspace = 8, .forward_traffic = 18, .backward_traffic = 26};
+
+/* DeepSpeed's defaults: two reduce buckets of 5e8 elements, and stage3_max_live_parameters of 1e9, in 16 bits. */
+static const double DEEPSPEED_BUCKET_BYTES = 2e9;
+static const double DEEPSPEED_LIVE_WEIGHT_BYTES = 2e9;
 
 static const Stack MEGATRON_STACK = {
     .attention = ATTENTION_KERNEL_NATIVE,
@@ -25,6 +33,7 @@ static const Stack TORCH_STACK = {
     .attention = ATTENTION_KERNEL_PORTABLE,
     .launch = LAUNCH_TORCH_S,
     .recomputes_dense_activation = true,
+    .caches_blocks = true,
     .overlaps_sharded_update = true,
     .vocab_multiple = 1,
 };
@@ -42,32 +51,44 @@ static Stack framework_stack(Framework framework) {
         stack.graphed = framework == FRAMEWORK_MINDFORMERS;
         break;
     case FRAMEWORK_TORCHTITAN:
-        stack.checkpoints_per_op = true;
+        stack.attention = ATTENTION_KERNEL_SDPA;
+        stack.checkpoints_per_op = stack.stops_recompute_early = true;
         break;
     case FRAMEWORK_FSDP:
         stack.attention = ATTENTION_KERNEL_TRITON;
+        stack.stops_recompute_early = true;
+        break;
+    case FRAMEWORK_DEEPSPEED: /* Hugging Face modules, or Megatron's once there is tensor parallelism */
+        stack.regathers_input = stack.async_input_gradient = true;
+        stack.overlaps_sharded_update = false;
+        stack.bucket_bytes = DEEPSPEED_BUCKET_BYTES;
+        stack.live_weight_bytes = DEEPSPEED_LIVE_WEIGHT_BYTES;
         break;
     case FRAMEWORK_NANOTRON:
-    case FRAMEWORK_GENERIC:
+        stack.loss = COPYING_LOSS;
+        stack.fused_norm = stack.regathers_input = stack.async_input_gradient = true;
+        stack.keeps_half_gradients = stack.sends_shards_as_lists = stack.records_streams = true;
+        stack.overlaps_sharded_update = false;
+        break;
+    default: /* a careful stack of its own: fused norms, FlashAttention-2, and Megatron's tensor parallelism */
         stack.loss = SHARDED_LOSS;
         stack.fused_norm = stack.regathers_input = stack.async_input_gradient = true;
-        stack.keeps_half_gradients = framework == FRAMEWORK_NANOTRON;
-        stack.overlaps_sharded_update = framework != FRAMEWORK_NANOTRON;
-        break;
-    default:
         break;
     }
+    stack.split_loss = framework == FRAMEWORK_DEEPSPEED ? SHARDED_LOSS : stack.loss;
     return stack;
 }
 
 Stack stack_of(const Training *training) {
     Stack stack = framework_stack(training->framework);
-    if (training->compile && !stack.fused_activation) {
+    bool has_own_kernels = stack.fused_activation;
+    if (training->compile && !has_own_kernels) {
         stack.fused_norm = stack.fused_activation = true;
-        stack.loss = COMPILED_LOSS;
+        stack.loss = stack.split_loss = COMPILED_LOSS;
+        stack.compiled_loss = !training->fused_cross_entropy;
     }
     if (training->fused_cross_entropy) {
-        stack.loss = IN_PLACE_LOSS;
+        stack.loss = stack.split_loss = has_own_kernels ? IN_PLACE_LOSS : FUSED_LOSS;
     }
     stack.graphed |= training->cuda_graphs;
     return stack;

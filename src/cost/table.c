@@ -66,6 +66,9 @@ static bool checkpoints_per_op(const PricedPiece *priced, Keep keep) {
 }
 
 static double rerun_share(const PricedPiece *priced, const Op *op, Keep keep) {
+    if (keep == KEEP_FULL && op->ends_layer && priced->pricer->context->stack.stops_recompute_early) {
+        return 0;
+    }
     if (checkpoints_per_op(priced, keep)) {
         return op->kind == OP_VECTOR ? 1 : op->kind == OP_GEMM ? 1 - PER_OP_KEPT_SHARE : 0;
     }
@@ -132,7 +135,7 @@ static void fold_memory(const PricedPiece *priced, Keep keep, const PieceCost *s
             continue;
         }
         double bytes = scale * op_kept_bytes(priced, i, keep);
-        *(op->logits ? &piece->logits_bytes : &piece->block_bytes[op->block]) += bytes;
+        *(op->logits > 0 ? &piece->logits_bytes : &piece->block_bytes[op->block]) += bytes;
         piece->kept_bytes += bytes;
         if (op->gemm.weight_gradient && piece->backward_weight_s > 0) {
             /* A weight gradient needs the product's input and its output's gradient. */
@@ -166,6 +169,7 @@ static PieceHoldings fold_holdings(const PricedPiece *priced) {
         double gradient_bytes = 0;
         if (op->trained) {
             holdings.trained[group] += op->weights;
+            holdings.tensors += op->weights > 0;
             holdings.fp8_weights += op->gemm.fp8 ? op->weights : 0;
             gradient_bytes = op->weights / max_double(op->gemm.count, 1) * ACTIVATION_BYTES;
         } else {
@@ -175,10 +179,10 @@ static PieceHoldings fold_holdings(const PricedPiece *priced) {
                 op->weights * (quantized ? dtype_bytes(training->lora.base_dtype) : ACTIVATION_BYTES);
         }
         holdings.weight_gradient_bytes += gradient_bytes;
-        holdings.largest_tensor_bytes =
-            max_double(holdings.largest_tensor_bytes, max_double(gradient_bytes, output_bytes(priced, op)));
+        holdings.logits += op->logits;
+        holdings.largest_gradient_bytes = max_double(holdings.largest_gradient_bytes, gradient_bytes);
         holdings.buffer_bytes[cost->dimension] =
-            max_double(holdings.buffer_bytes[cost->dimension], 2 * cost->buffer_bytes);
+            max_double(holdings.buffer_bytes[cost->dimension], BUFFERS_PER_EXCHANGE * cost->buffer_bytes);
     }
     return holdings;
 }

@@ -32,6 +32,7 @@ Training training_defaults(Framework framework, Precision precision) {
         .optimizer = {.kind = OPTIMIZER_ADAM, .state_dtype = DTYPE_FP32},
         .lora = {.targets = LORA_Q | LORA_K | LORA_V | LORA_O | LORA_GATE | LORA_UP | LORA_DOWN, .base_dtype = half},
         .flash_attention = true,
+        .fused_cross_entropy = framework == FRAMEWORK_FSDP, /* as LLM Foundry does */
         .overlap = {.dp = true, .tp = framework == FRAMEWORK_MEGATRON, .cp = true},
         .moe_dispatcher = DISPATCHER_ALLTOALL,
         .moe_imbalance = 1,

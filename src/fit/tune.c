@@ -88,8 +88,9 @@ static Status log_errors(void *context, const double *parameters, double *residu
         if (status != STATUS_OK) {
             return status;
         }
-        residuals[i] = log(fit->role == SHAPES_TIME ? prediction.step_time_s / run->measured.step_time_s
-                                                    : compare_memory_ratio(&run->measured, &prediction));
+        residuals[i] =
+            log(fit->role == SHAPES_TIME ? prediction.step_time_s / run->measured.step_time_s
+                                         : prediction.peak_reserved_bytes / run->measured.peak_reserved_bytes);
     }
     return STATUS_OK;
 }
@@ -105,8 +106,8 @@ static Status choose_runs(Fit *fit, int left_out) {
         }
         int first = fit->run_count;
         for (int i = 0; source != left_out && i < slice->count; i++) {
-            bool has_memory = runs[i].measured.peak_allocated_bytes + runs[i].measured.peak_reserved_bytes > 0;
-            if (fit->role == SHAPES_TIME ? fit->competitive[i] : has_memory) {
+            /* No constant shapes allocated memory, which is counted. */
+            if (fit->role == SHAPES_TIME ? fit->competitive[i] : runs[i].measured.peak_reserved_bytes > 0) {
                 fit->runs[fit->run_count++] = slice->first + i;
             }
         }

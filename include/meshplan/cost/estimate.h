@@ -64,9 +64,11 @@ typedef struct {
     double peak_device_bytes;   /* adds the next two */
     double runtime_bytes;
     double collective_bytes;
+    double reclaimable_bytes; /* of the slack, cached blocks that the allocator gives back under pressure */
     double capacity_bytes;
     double margin_bytes;
-    double headroom_bytes; /* under the tighter limit, after the margin; negative when it does not fit */
+    double headroom_bytes; /* under the tighter limit, after the margin, with the cache given back; negative when it
+                              does not fit */
     double host_bytes;     /* offloaded, per device */
     double microbatches_in_flight;
 } RankMemory;

@@ -21,6 +21,8 @@ enum { PIECE_EMBEDDING, PIECE_HEAD, PIECE_MTP_HEAD, PIECE_LAYERS, PIECE_MAX = PI
 typedef struct {
     double gemm_flops_per_s[2]; /* indexed by "in fp8" */
     double peak_flops_per_s[2];
+    double grouped_share;
+    double softmax_head_dim;
     double gemm_bytes_per_s;
     double attention_flops_per_s;
     double vector_bytes_per_s;
@@ -75,9 +77,11 @@ typedef enum { WEIGHTS_DENSE, WEIGHTS_EXPERT, WEIGHT_GROUP_COUNT } WeightGroup;
 typedef struct {
     double trained[WEIGHT_GROUP_COUNT]; /* parameters */
     double frozen_bytes[WEIGHT_GROUP_COUNT];
+    double tensors; /* trained ones */
+    double logits;
     double fp8_weights;           /* of the trained ones, those that fp8 GEMMs read */
     double weight_gradient_bytes; /* one 16-bit gradient of each matrix shape */
-    double largest_tensor_bytes;
+    double largest_gradient_bytes;
     double buffer_bytes[DIMENSION_COUNT];
 } PieceHoldings;
 

@@ -12,11 +12,17 @@ typedef struct {
     double backward_traffic;
 } LossKernel;
 
-typedef enum { ATTENTION_KERNEL_NATIVE, ATTENTION_KERNEL_PORTABLE, ATTENTION_KERNEL_TRITON } AttentionKernel;
+typedef enum {
+    ATTENTION_KERNEL_NATIVE,
+    ATTENTION_KERNEL_PORTABLE,
+    ATTENTION_KERNEL_SDPA,
+    ATTENTION_KERNEL_TRITON
+} AttentionKernel;
 
 typedef struct {
     AttentionKernel attention;
     LossKernel loss;
+    LossKernel split_loss; /* when tensor parallelism splits the vocabulary */
     Constant launch;
     bool graphed;               /* the host replays a captured or compiled graph */
     bool fused_norm;            /* and rotary embedding */
@@ -28,7 +34,14 @@ typedef struct {
     bool recomputes_dense_activation;
     bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
     bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
-    int vocab_multiple;           /* per tensor-parallel rank */
+    bool stops_recompute_early;   /* a layer's last product, whose result nothing needs, is not run again */
+    bool sends_shards_as_lists;   /* ZeRO 1 copies every tensor's slice for every peer */
+    bool caches_blocks;           /* the allocator runs without expandable segments */
+    bool records_streams;         /* a collective's tensors cannot be reused until its stream has passed them */
+    bool compiled_loss;
+    double bucket_bytes;      /* of fixed gradient buckets */
+    double live_weight_bytes; /* gathered weights that ZeRO 3 keeps for reuse */
+    int vocab_multiple;       /* per tensor-parallel rank */
 } Stack;
 
 Stack stack_of(const Training *training);
