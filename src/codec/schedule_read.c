@@ -37,7 +37,7 @@ static const Field FIELDS[] = {
     {ENUM_FIELD("schedule", Draft, shape.kind, schedule_kind_names)},
     {INT_FIELD("pp", Draft, shape.pp, 1, PIPELINE_MAX_RANKS), .required = true},
     {INT_FIELD("vpp", Draft, shape.vpp, 1, PIPELINE_MAX_STAGES)},
-    {INT_FIELD("microbatches", Draft, shape.microbatches, 1, TIMELINE_MAX_OPS / 2), .required = true},
+    {INT_FIELD("microbatches", Draft, shape.microbatches, 1, TIMELINE_MAX_MICROBATCHES), .required = true},
     {INT_FIELD("seq_splits", Draft, shape.seq_splits, 1, SCHEDULE_MAX_SEQ_SPLITS)},
     {REAL_FIELD("max_activations", Draft, shape.max_activations, 1, SCHEDULE_MAX_MICROBATCHES)},
     {BOOL_FIELD("stock_order", Draft, shape.stock_order)},

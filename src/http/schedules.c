@@ -50,7 +50,7 @@ static Status reply_schedule(Request *request, InputReader read, Problem *proble
     ScheduleView view;
     view.format = query_choice(request, "format", schedule_format_names, SCHEDULE_AS_JSON, problem);
     view.at = query_number(request, "at", 0, SCHEDULE_LATEST_TIME, -1, problem);
-    view.microbatches = (int)query_integer(request, "microbatches", 1, TIMELINE_MAX_OPS / 2, 0, problem);
+    view.microbatches = (int)query_integer(request, "microbatches", 1, TIMELINE_MAX_MICROBATCHES, 0, problem);
     view.width = (int)query_integer(request, "width", SCHEDULE_TEXT_LEAST_WIDTH, SCHEDULE_TEXT_MOST_WIDTH,
                                     SCHEDULE_TEXT_WIDTH, problem);
     if (problem->status != STATUS_OK) {

@@ -38,7 +38,6 @@ static double awaited_backward(const ScheduleShape *shape, const StageCost *stag
 static void measure_way(const ScheduleShape *shape, const StageCost *stages, Way *way) {
     int count = shape->pp * shape->vpp;
     double share = 1.0 / shape->seq_splits;
-    way->to_forward[0] = way->from_backward[0] = 0;
     for (int stage = 0; stage < count; stage++) {
         double hop = shape_hop(shape, stages, stage);
         way->to_forward[stage + 1] = way->to_forward[stage] + share * (stages[stage].forward + hop);
@@ -117,7 +116,7 @@ static double round_trips_bound(const ScheduleShape *shape, const StageCost *sta
 }
 
 static double pipeline_bound(const ScheduleShape *shape, const StageCost *stages) {
-    Way way;
+    Way way = {0};
     measure_way(shape, stages, &way);
     bool is_loop = !shape_splits_backward(shape);
     int most_held = shape_is_zero_bubble(shape) ? recipe_most_held(shape) : 2 * shape->pp + 1;

@@ -24,6 +24,7 @@ static void merge_start(Merge *merge, const Program *program) {
     merge->longest_queue = 1;
     merge->stages = stages;
     memset(merge->positions, 0, sizeof merge->positions);
+    memset(merge->limits, 0, sizeof merge->limits);
     memset(merge->queued, 0, (size_t)(program_weight_lane(stages) + 2) * sizeof merge->queued[0]);
     merge->queued[0] = INT_MAX;
     merge->queued[program_weight_lane(stages)] = INT_MAX;

@@ -3,7 +3,7 @@
 
 #include "meshplan/schedule/schedule.h"
 
-enum { TIMELINE_MAX_OPS = 400000 };
+enum { TIMELINE_MAX_OPS = 400000, TIMELINE_MAX_MICROBATCHES = TIMELINE_MAX_OPS / 2 };
 
 typedef enum { OP_FORWARD, OP_BACKWARD, OP_WEIGHT } OpKind;
 
