@@ -14,7 +14,7 @@ void report_plan(const json_t *plan, Buffer *out);
 /* The verdict, time, traffic and memory by pipeline rank, and the layers when the estimate has them. */
 void report_estimate(const json_t *estimate, Buffer *out);
 
-/* One line, such as "dp 16, tp 4, pp 8, interleaved x5, micro-batch 1, zero 1". */
+/* One line, such as "dp 16, tp 4, pp 8, vpp 5, interleaved, micro-batch 1, zero 1". */
 void report_strategy(const json_t *strategy, Buffer *out);
 
 /* A list of warnings, violations or advice under a title; nothing when it is empty. */
@@ -22,3 +22,6 @@ void report_notes(const char *title, const json_t *notes, Buffer *out);
 
 /* Writes the text to standard output and frees it. */
 Status report_print(Buffer *text, Problem *problem);
+
+/* What a strategy's line leaves out: uneven stages, per-stage counts, recomputed modules, offload. Empty for none. */
+void report_stages(const json_t *strategy, const char *indent, Buffer *out);

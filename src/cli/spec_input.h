@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/command.h"
-#include "meshplan/domain/calibration.h"
 
 /* --model, --device, --devices, --seq-len, --global-batch, --set KEY=VALUE and the like. */
 extern const Option spec_options[];

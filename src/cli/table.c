@@ -25,6 +25,13 @@ void table_end_row(Table *table) {
     buffer_append_text(&table->cells, "\n");
 }
 
+void table_heading(Table *table, const char *const *headings) {
+    for (; *headings != NULL; headings++) {
+        table_cell(table, "%s", *headings);
+    }
+    table_end_row(table);
+}
+
 static int count_characters(const char *text, size_t length) {
     int count = 0;
     for (size_t i = 0; i < length; i++) {

@@ -14,5 +14,8 @@ typedef struct {
 void table_cell(Table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 void table_end_row(Table *table);
 
+/* A whole row, from a NULL-terminated list. */
+void table_heading(Table *table, const char *const *headings);
+
 /* Appends the table and frees it. A column that is empty below its heading is left out. */
 void table_finish(Table *table, Buffer *out);

@@ -73,7 +73,7 @@ static void refuse_obstacles(const Config *config) {
     const char *obstacle = model_type_of(config) != NULL ? family_obstacle(model_type_of(config)) : NULL;
     if (obstacle != NULL) {
         char what[160];
-        text_format(what, sizeof what, "%s: %s", model_type_of(config), obstacle);
+        text_format(what, sizeof what, "%s is %s, which", model_type_of(config), obstacle);
         config_refuse(config, "model_type", what);
     } else if (config_bool(config, "is_encoder_decoder", false)) {
         config_refuse(config, "is_encoder_decoder", "an encoder-decoder");

@@ -106,6 +106,14 @@ static void adjust_stablelm(const Config *config, Model *model) {
     model->norms_per_layer = config_bool(config, "use_parallel_residual", false) ? 1 : 2;
 }
 
+static bool qwen2_moe_has_window(const Config *config, int layer) {
+    return layer % 2 == 0 && layer < config_int(config, KEYS("max_window_layers"), 0, INT32_MAX, 28);
+}
+
+static bool smollm3_has_window(const Config *config, int layer) {
+    return (layer + 1) % config_int(config, KEYS("no_rope_layer_interval"), 1, MODEL_MAX_LAYERS, 4) == 0;
+}
+
 #define SIZES(layer_count, width, query_heads, key_heads, head_width, ffn_width, tokens)                               \
     .layers = (layer_count), .hidden = (width), .heads = (query_heads), .kv_heads = (key_heads),                       \
     .head_dim = (head_width), .ffn_hidden = (ffn_width), .vocab = (tokens)
@@ -145,9 +153,9 @@ static const Family families[] = {
      {SIZES(32, 4096, 32, 32, 0, 22016, 151936), QKV_BIAS, .window = {.tokens = 4096, .full_layers = 28}},
      .windows = WINDOWS_SWITCHED},
     {{"qwen2_moe"}, {"Qwen2Moe"},
-     {SIZES(24, 2048, 16, 16, 0, 5632, 151936), QKV_BIAS, .window = {.tokens = 4096, .full_every = 2},
+     {SIZES(24, 2048, 16, 16, 0, 5632, 151936), QKV_BIAS, .window = {.tokens = 4096},
       .moe = {EXPERTS(60, 4, 1408), .shared_ffn_hidden = 5632, .shared_gate = true}},
-     {{"qkv_bias", BIAS_QKV}}, .windows = WINDOWS_SWITCHED, .has_experts = true},
+     {{"qkv_bias", BIAS_QKV}}, .windows = WINDOWS_SWITCHED, .has_window = qwen2_moe_has_window, .has_experts = true},
     {{"qwen3", "qwen3_vl"}, {"Qwen3"},
      {SIZES(32, 4096, 32, 32, 128, 22016, 151936), .qk_norm = QK_NORM_HEAD,
       .window = {.tokens = 4096, .full_layers = 28}},
@@ -244,7 +252,7 @@ static const Family families[] = {
      {SIZES(40, 8192, 64, 0, 0, 22528, 256000), TIED, .norms_per_layer = 1, .window = {.tokens = 4096, .full_every = 4}},
      ATTENTION_SWITCH, .windows = WINDOWS_IF_SET},
     {{"smollm3"}, {"SmolLM3"}, {SIZES(36, 2048, 16, 4, 0, 11008, 128256), TIED}, LLAMA_SWITCHES,
-     .windows = WINDOWS_SWITCHED},
+     .windows = WINDOWS_SWITCHED, .has_window = smollm3_has_window},
     {{"stablelm"}, {"StableLm"}, {SIZES(32, 2560, 32, 32, 0, 6912, 50304), .norm = NORM_LAYER},
      {{"use_qkv_bias", BIAS_QKV}}, .adjust = adjust_stablelm},
     {{"nemotron"}, {"Nemotron"}, {SIZES(32, 6144, 48, 0, 0, 24576, 256000), CLASSIC}, LLAMA_SWITCHES},
@@ -317,16 +325,17 @@ const char *family_obstacle(const char *model_type) {
         const char *obstacle;
     } obstacles[] = {
         {KEYS("mamba", "mamba2", "falcon_mamba", "rwkv", "xlstm"),
-         "a recurrent or state-space model, which has no attention heads,"},
+         "a recurrent or state-space model without attention heads"},
         {KEYS("jamba", "bamba", "zamba", "zamba2", "nemotron_h", "falcon_h1", "granitemoehybrid", "recurrent_gemma",
               "lfm2", "lfm2_moe"),
          "a hybrid with state-space, recurrent or convolution layers"},
         {KEYS("t5", "mt5", "umt5", "bart", "mbart", "whisper"), "an encoder-decoder"},
         {KEYS("bert", "roberta", "xlm-roberta", "deberta", "deberta-v2", "distilbert", "electra", "modernbert", "vit",
               "clip"),
-         "an encoder, whose attention is not causal,"},
-        {KEYS("deepseek_v32", "deepseek_v4", "glm_moe_dsa"), "sparse attention with a learned index"},
-        {KEYS("minimax", "minimax_text_01", "minimax_m1", "kimi_linear"), "linear attention other than Gated DeltaNet"},
+         "an encoder with bidirectional attention"},
+        {KEYS("deepseek_v32", "deepseek_v4", "glm_moe_dsa"), "a model with learned sparse attention"},
+        {KEYS("minimax", "minimax_text_01", "minimax_m1", "kimi_linear"),
+         "a model with linear attention other than Gated DeltaNet"},
         {KEYS("mllama", "mllama_text_model"), "a decoder with cross-attention layers"},
         {KEYS("gemma3n", "gemma3n_text", "gemma4", "gemma4_text"),
          "a model with per-layer embeddings or layers that share keys and values"},

@@ -45,6 +45,7 @@ typedef struct {
         unsigned biases;
     } bias_switches[3];
     WindowRule windows;
+    bool (*has_window)(const Config *config, int layer); /* where the default period does not say it */
     bool has_experts;
     int shared_experts;
     void (*adjust)(const Config *config, Model *model); /* for keys that only this family has */

@@ -162,8 +162,7 @@ static int read_window_tokens(const Config *config, const Family *family) {
     bool is_off = family->windows == WINDOWS_NEVER || json_is_null(json_object_get(config->json, key)) ||
                   (family->windows == WINDOWS_SWITCHED && !config_bool(config, "use_sliding_window", false));
     int tokens = is_off ? 0 : config_int(config, KEYS(key, "window_size"), 0, INT32_MAX, usual->tokens);
-    int longest = tokens > 0 ? config_int(config, KEYS("max_position_embeddings"), 1, INT32_MAX, INT32_MAX) : 0;
-    return tokens >= longest || tokens > SPEC_MAX_SEQ_LEN ? 0 : tokens;
+    return tokens > SPEC_MAX_SEQ_LEN ? 0 : tokens;
 }
 
 void config_read_attention_layers(const Config *config, const Family *family, Model *model) {
@@ -180,6 +179,9 @@ void config_read_attention_layers(const Config *config, const Family *family, Mo
                                                                     window->full_layers)
                                                        : 0,
                                 .period = window->full_every > 0 ? read_window_period(config, window->full_every) : 0});
+        for (int i = 0; family->has_window != NULL && i < layers.count && *config->valid; i++) {
+            layers.marked[i] = family->has_window(config, i);
+        }
         mark_by_name(config, "attention_layers", KEYS("global", "local"), 1, &layers);
     }
     mark_by_name(config, "layer_types", KEYS("full_attention", "attention", "sliding_attention", "chunked_attention"),

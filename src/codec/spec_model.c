@@ -151,8 +151,7 @@ static bool check_heads(const Model *model, const char *pointer, Problem *proble
     bool valid = true;
     if (model->head_dim == 0) {
         problem_add(problem, STATUS_INVALID, codec_pointer(pointer, "heads").text,
-                    "%d heads do not split a hidden size of %d into heads of at most %d", model->heads, model->hidden,
-                    SPEC_MAX_HEAD_DIM);
+                    "%d heads of a hidden size of %d give no valid head size", model->heads, model->hidden);
         problem_hint(problem, "correct them, or give head_dim");
         valid = false;
     }
@@ -227,6 +226,9 @@ static bool read_shape(const json_t *json, const char *pointer, Model *model, No
     bool valid = codec_read_object(json, pointer, spec_model_fields, model, problem);
     if (!has_origin || !require_sizes(json, pointer, model, problem) || !valid) {
         return false;
+    }
+    if (origin.layers == 0 && codec_member(json, "norm") == NULL) {
+        model->norm = model->mlp == MLP_GELU ? NORM_LAYER : NORM_RMS; /* as in GPT and in Llama */
     }
     if (model->name[0] == '\0' && model_same_shape(model, &origin)) {
         memcpy(model->name, origin.name, sizeof model->name);

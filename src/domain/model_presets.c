@@ -94,7 +94,7 @@ static const Model presets[] = {
      .moe = {EXPERTS(32, 4, 2880), .every = 1}},
     {SHAPE("gpt-oss-120b",           36,  2880,  64,   8,  64,  2880, 201088), GPT_OSS,
      .moe = {EXPERTS(128, 4, 2880), .every = 1}},
-    {SHAPE("phi-3-mini",             32,  3072,  32,  32,  96,  8192,  32064), LLAMA},
+    {SHAPE("phi-3-mini",             32,  3072,  32,  32,  96,  8192,  32064), LLAMA, .window = {.tokens = 262144}},
     {SHAPE("phi-4",                  40,  5120,  40,  10, 128, 17920, 100352), LLAMA},
     {SHAPE("olmo-2-7b",              32,  4096,  32,  32, 128, 11008, 100352), LLAMA, .qk_norm = QK_NORM_PROJECTION},
 };

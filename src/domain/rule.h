@@ -61,8 +61,7 @@ static inline bool layout_has_experts(const Layout *layout) {
 
 bool layout_any_stage(const Layout *layout, const uint16_t *counts);
 
-/* Whether some layers are recomputed selectively, under either `recompute`. */
-bool layout_recomputes_modules(const Layout *layout);
+/* Whether `recompute_layers` leaves out a layer of some stage. */
+bool layout_covers_part_of_a_stage(const Layout *l);
 
-/* Whether selective recomputation covers only some layers of a stage. */
-bool layout_counts_selective_layers(const Layout *layout);
+bool rule_empty_middle_stage(const Layout *l);

@@ -179,7 +179,7 @@ bool layout_any_stage(const Layout *layout, const uint16_t *counts) {
     return false;
 }
 
-static bool covers_part_of_a_stage(const Layout *l) {
+bool layout_covers_part_of_a_stage(const Layout *l) {
     for (int stage = 0; stage < strategy_stages(l->s); stage++) {
         if (l->s->recompute_layers[stage] < l->s->stage_layers[stage]) {
             return true;
@@ -188,12 +188,8 @@ static bool covers_part_of_a_stage(const Layout *l) {
     return false;
 }
 
-bool layout_recomputes_modules(const Layout *layout) {
-    return layout->s->recompute == RECOMPUTE_SELECTIVE || layout_any_stage(layout, layout->s->selective_layers);
-}
-
-bool layout_counts_selective_layers(const Layout *layout) {
-    return layout->s->recompute == RECOMPUTE_SELECTIVE ? covers_part_of_a_stage(layout)
+static bool counts_selective_layers(const Layout *layout) {
+    return layout->s->recompute == RECOMPUTE_SELECTIVE ? layout_covers_part_of_a_stage(layout)
                                                        : layout_any_stage(layout, layout->s->selective_layers);
 }
 
@@ -208,7 +204,7 @@ static bool lacks_uneven_stages(const Layout *l) {
 static bool lacks_partial_recompute(const Layout *l) {
     Recompute recompute = l->s->recompute;
     bool offered = recompute == RECOMPUTE_FULL ? l->can->partial_full_recompute : l->can->partial_selective_recompute;
-    return recompute != RECOMPUTE_NONE && !offered && covers_part_of_a_stage(l) &&
+    return recompute != RECOMPUTE_NONE && !offered && layout_covers_part_of_a_stage(l) &&
            rule_broken(l, "%s applies %s recomputation to every layer or to none", l->framework,
                        recompute_names[recompute]);
 }
@@ -220,7 +216,7 @@ static bool lacks_mixed_recompute(const Layout *l) {
 
 static bool lacks_counted_modules(const Layout *l) {
     unsigned uncounted = l->s->recompute_modules & ~l->can->counted_modules;
-    if (l->can->counted_modules == 0 || !layout_counts_selective_layers(l)) {
+    if (l->can->counted_modules == 0 || !counts_selective_layers(l)) {
         return false;
     }
     if (!l->can->chooses_modules) {
@@ -322,7 +318,7 @@ const Rule rules_ulysses_kv_heads[] = {
     {0},
 };
 
-static bool empty_middle_stage(const Layout *l) {
+bool rule_empty_middle_stage(const Layout *l) {
     for (int stage = 1; stage + 1 < strategy_stages(l->s); stage++) {
         if (l->s->stage_layers[stage] == 0) {
             return rule_broken(l, "stage %d has no module to run", stage);
@@ -332,7 +328,8 @@ static bool empty_middle_stage(const Layout *l) {
 }
 
 const Rule rules_filled_stages[] = {
-    {"empty_stage", "/strategy/stage_layers", empty_middle_stage, "only the first and last stages may have no layer"},
+    {"empty_stage", "/strategy/stage_layers", rule_empty_middle_stage,
+     "only the first and last stages may have no layer"},
     {0},
 };
 

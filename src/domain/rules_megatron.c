@@ -249,7 +249,22 @@ static bool dense_first_rank(const Layout *l) {
                        l->model->moe.dense_layers, longest * l->s->vpp);
 }
 
+/* Its count of layers takes no account of the V. */
+static bool dualpipe_selective(const Layout *l) {
+    const Strategy *s = l->s;
+    bool is_selective = s->recompute == RECOMPUTE_SELECTIVE || layout_any_stage(l, s->selective_layers);
+    for (int stage = 0; is_dualpipe(l) && is_selective && stage < strategy_stages(s); stage++) {
+        if (s->recompute_layers[stage] + s->selective_layers[stage] < s->stage_layers[stage]) {
+            return rule_broken(
+                l, "under DualPipeV, selective recomputation covers all layers that are not fully recomputed");
+        }
+    }
+    return false;
+}
+
 static const Rule mindspeed_stage_rules[] = {
+    {"dualpipe_selective_layers", "/strategy/recompute_layers", dualpipe_selective,
+     "cover every layer, or use interleaved"},
     {"dense_layers_pp", "/strategy/pp", dense_first_rank, "lower pp"},
     {0},
 };

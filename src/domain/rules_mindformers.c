@@ -40,13 +40,26 @@ static bool mtp_layers(const Layout *l) {
     return l->model->mtp_layers > 1 && rule_broken(l, "mindformers has one MTP layer, not %d", l->model->mtp_layers);
 }
 
-/* The legacy models have these three, but no QK norm. */
+/* The legacy models have these three, but neither QK norm, MLA, shared experts nor leading dense layers. */
 static bool needs_legacy_model(const Layout *l) {
     const Strategy *s = l->s;
     bool shards_input = s->shard_recompute_input && s->recompute == RECOMPUTE_FULL && s->tp > 1;
     const char *key = s->seq_splits > 1 ? "seq_splits" : s->etp > 1 ? "etp" : "shard_recompute_input";
-    return l->model->qk_norm != QK_NORM_NONE && (s->seq_splits > 1 || s->etp > 1 || shards_input) &&
-           rule_broken(l, "a model with QK norm runs only on mcore, which has no %s", key);
+    const Model *model = l->model;
+    bool is_mcore = model->qk_norm != QK_NORM_NONE || model->mla.kv_lora_rank > 0 || model->moe.shared_ffn_hidden > 0 ||
+                    model->moe.dense_layers > 0;
+    return is_mcore && (s->seq_splits > 1 || s->etp > 1 || shards_input) &&
+           rule_broken(l, "this model runs only on mcore, which has no %s", key);
+}
+
+static bool moe_needs_sp(const Layout *l) {
+    return layout_has_experts(l) && l->s->tp > 1 && !l->s->sequence_parallel &&
+           rule_broken(l, "experts with tp %d need sequence parallelism", l->s->tp);
+}
+
+static bool muon_offload(const Layout *l) {
+    return l->s->offload_optimizer && l->training->optimizer.kind == OPTIMIZER_MUON &&
+           rule_broken(l, "Muon's states cannot be offloaded");
 }
 
 static const Rule mindformers_rules[] = {
@@ -59,14 +72,30 @@ static const Rule mindformers_rules[] = {
     {"ep_dp_tp", "/strategy/ep", experts_over_cp, "lower ep or cp"},
     {"mtp_layers", "/model/mtp_layers", mtp_layers, "set it to 0 or 1"},
     {"mcore_model", "/strategy", needs_legacy_model, "set seq_splits and etp to 1, and shard_recompute_input to false"},
+    {"moe_needs_sequence_parallel", "/strategy/sequence_parallel", moe_needs_sp,
+     "set sequence_parallel to true, and cp to 1"},
+    {"muon_offload", "/strategy/offload/optimizer", muon_offload, "set it to false"},
+    {0},
+};
+
+static bool sharded_input_of_some(const Layout *l) {
+    const Strategy *s = l->s;
+    return s->shard_recompute_input && s->recompute == RECOMPUTE_FULL && s->tp > 1 &&
+           layout_covers_part_of_a_stage(l) &&
+           rule_broken(l, "the kept inputs are sharded only when every layer is fully recomputed");
+}
+
+static const Rule mindformers_stage_rules[] = {
+    {"empty_stage", "/strategy/stage_layers", rule_empty_middle_stage,
+     "only the first and last stages may have no layer"},
+    {"shard_recompute_input_layers", "/strategy/shard_recompute_input", sharded_input_of_some, "set it to false"},
     {0},
 };
 
 const FrameworkRules rules_mindformers = {
     .can =
         {
-            .schedules = BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED) | BIT(SCHEDULE_SEQPIPE) | BIT(SCHEDULE_ZB_V) |
-                         BIT(SCHEDULE_DUALPIPE_V),
+            .schedules = BIT(SCHEDULE_1F1B) | BIT(SCHEDULE_INTERLEAVED) | BIT(SCHEDULE_SEQPIPE) | BIT(SCHEDULE_ZB_V),
             .cp_algos = ALL_CP_ALGOS,
             .zero_stages = ALL_ZERO_STAGES,
             .recompute_modules = MODULE_NORM | MODULE_ACTIVATION,
@@ -84,7 +113,8 @@ const FrameworkRules rules_mindformers = {
             .recompute_per_stage = true,
             .mixed_recompute = true,
             .shard_recompute_input = true,
+            .offload_optimizer = true,
         },
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, rules_ulysses_kv_heads, mindformers_rules},
-    .stage_rules = rules_filled_stages,
+    .stage_rules = mindformers_stage_rules,
 };

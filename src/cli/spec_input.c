@@ -1,0 +1,252 @@
+#include "cli/spec_input.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "meshplan/base/numbers.h"
+#include "meshplan/base/text.h"
+#include "meshplan/codec/huggingface.h"
+#include "meshplan/domain/training.h"
+
+const Option spec_options[] = {
+    {"model", OPTION_TEXT, "MODEL",
+     .help = "A preset (see `meshplan models`), or a Hugging Face config.json or its folder"},
+    {"device", OPTION_TEXT, "NAME", .help = "A preset (see `meshplan devices`)"},
+    {"devices", OPTION_INTEGER, "N", .help = "How many devices the job has"},
+    {"devices-per-node", OPTION_INTEGER, "N", .help = "When it is not the device's usual number"},
+    {"memory-limit-gib", OPTION_NUMBER, "GIB", .help = "Use no more of each device's memory"},
+    {"seq-len", OPTION_INTEGER, "TOKENS", .help = "The length of a sequence"},
+    {"global-batch", OPTION_INTEGER, "N", .help = "Sequences in a step"},
+    {"framework", OPTION_TEXT, "NAME", .help = "Whose rules and defaults apply", .choices = framework_names},
+    {"precision", OPTION_TEXT, "TYPE", .help = "Of the matrix products", .choices = precision_names},
+    {"total-tokens", OPTION_NUMBER, "N", .help = "Such as 15e12; gives the days to train"},
+    {"set", OPTION_TEXT, "KEY=VALUE",
+     .help = "Any other key of the spec, such as training.lora.rank=16; may be repeated"},
+    {0},
+};
+
+const Option strategy_options[] = {
+    {"dp", OPTION_TEXT, "N", .help = "Data-parallel degree"},
+    {"tp", OPTION_TEXT, "N", .help = "Tensor-parallel degree"},
+    {"pp", OPTION_TEXT, "N", .help = "Pipeline ranks"},
+    {"vpp", OPTION_TEXT, "N", .help = "Virtual stages on each pipeline rank"},
+    {"cp", OPTION_TEXT, "N", .help = "Context-parallel degree"},
+    {"cp-algo", OPTION_TEXT, "NAME", .help = "ring, ulysses, hybrid or allgather"},
+    {"ep", OPTION_TEXT, "N", .help = "Expert-parallel degree"},
+    {"etp", OPTION_TEXT, "N", .help = "Tensor-parallel degree of the experts"},
+    {"micro-batch", OPTION_TEXT, "N", .help = "Sequences in a micro-batch"},
+    {"zero", OPTION_TEXT, "STAGE", .help = "0 to 3; 1 is the distributed optimizer, and 3 is FSDP"},
+    {"dp-shard", OPTION_TEXT, "N", .help = "Ranks in a shard group, when fewer than dp * cp"},
+    {"schedule", OPTION_TEXT, "NAME", .help = "The pipeline schedule, such as 1f1b, interleaved or zb-v"},
+    {"stage-layers", OPTION_TEXT, "N,N,...", .help = "The layers of each virtual stage"},
+    {"recompute", OPTION_TEXT, "KIND", .help = "none, selective or full"},
+    {"recompute-layers", OPTION_TEXT, "N", .help = "How many layers of each virtual stage it covers"},
+    {0},
+};
+
+static const struct {
+    const char *flag;
+    const char *path;
+} flag_paths[] = {
+    {"model", "model"},
+    {"device", "cluster.device"},
+    {"devices", "cluster.devices"},
+    {"devices-per-node", "cluster.devices_per_node"},
+    {"memory-limit-gib", "cluster.memory_limit_gib"},
+    {"seq-len", "training.seq_len"},
+    {"global-batch", "training.global_batch"},
+    {"framework", "training.framework"},
+    {"precision", "training.precision"},
+    {"total-tokens", "training.total_tokens"},
+    {"top", "search.top"},
+};
+
+static json_t *object_of(const char *key, json_t *value) {
+    json_t *object = json_object();
+    codec_set(&object, key, value);
+    return object;
+}
+
+/* JSON if it parses, or else a plain word. */
+static json_t *word_value(const char *text, size_t length) {
+    json_t *value = NULL;
+    if (codec_parse(text, length, &value, NULL) == STATUS_OK) {
+        return value;
+    }
+    char *word = strndup(text, length);
+    value = word != NULL ? codec_text(word) : NULL;
+    free(word);
+    return value;
+}
+
+/* "4,8" is a list. */
+static json_t *flag_value(const char *text) {
+    if (strchr(text, ',') == NULL || strchr("[{\"", text[0]) != NULL) {
+        return word_value(text, strlen(text));
+    }
+    json_t *list = json_array();
+    while (*text != '\0') {
+        size_t length = strcspn(text, ",");
+        codec_append(&list, word_value(text, length));
+        text += length + (text[length] == ',');
+    }
+    return list;
+}
+
+/* Makes the objects on the way. A preset's name on the way becomes the base of an object. */
+static Status set_path(json_t *object, const char *path, size_t path_length, json_t *value, Problem *problem) {
+    const char *end = path + path_length;
+    for (const char *key = path;;) {
+        const char *dot = memchr(key, '.', (size_t)(end - key));
+        char name[64];
+        text_format(name, sizeof name, "%.*s", (int)((dot != NULL ? dot : end) - key), key);
+        if (dot == NULL) {
+            return json_object_set_new(object, name, value) == 0 ? STATUS_OK : problem_no_memory(problem);
+        }
+        json_t *inner = json_object_get(object, name);
+        if (!json_is_object(inner)) {
+            bool is_preset = json_is_string(inner) && (strcmp(name, "model") == 0 || strcmp(name, "device") == 0);
+            inner = is_preset ? object_of("base", json_incref(inner)) : json_object();
+            if (json_object_set_new(object, name, inner) != 0) {
+                json_decref(value);
+                return problem_no_memory(problem);
+            }
+        }
+        object = inner;
+        key = dot + 1;
+    }
+}
+
+static Status read_model(const char *text, json_t **model, Problem *problem) {
+    struct stat file = {0};
+    const char *extension = strrchr(text, '.');
+    bool exists = model_preset_find(text) == NULL && stat(text, &file) == 0;
+    if (!exists && strcmp(text, "-") != 0 && (extension == NULL || strcmp(extension, ".json") != 0)) {
+        *model = text[0] == '{' ? flag_value(text) : codec_text(text);
+        return STATUS_OK;
+    }
+    Buffer path = {0};
+    buffer_printf(&path, "%s%s", text, S_ISDIR(file.st_mode) ? "/config.json" : "");
+    Status status = path.failed ? problem_no_memory(problem) : cli_read_json(path.data, model, problem);
+    buffer_free(&path);
+    if (status == STATUS_OK && codec_is_huggingface(*model)) {
+        *model = object_of("hf_config", *model);
+    }
+    return status;
+}
+
+static Status apply_job_flags(const Arguments *arguments, json_t *spec, Problem *problem) {
+    Status status = STATUS_OK;
+    for (int i = 0; i < COUNT_OF(flag_paths) && status == STATUS_OK; i++) {
+        const char *flag = flag_paths[i].flag;
+        json_t *value = NULL;
+        if (!option_given(arguments, flag)) {
+            continue;
+        }
+        if (strcmp(flag, "model") == 0) {
+            status = read_model(option_text(arguments, flag), &value, problem);
+        } else {
+            value = flag_value(option_text(arguments, flag));
+        }
+        if (status == STATUS_OK) {
+            status = set_path(spec, flag_paths[i].path, strlen(flag_paths[i].path), value, problem);
+        }
+    }
+    return status;
+}
+
+static Status apply_strategy_flags(const Arguments *arguments, const char *section, json_t *spec, Problem *problem) {
+    Status status = STATUS_OK;
+    for (const Option *option = strategy_options; option->name != NULL && status == STATUS_OK; option++) {
+        if (option_given(arguments, option->name)) {
+            char path[64];
+            text_format(path, sizeof path, "%s.%s", section, option->name);
+            for (char *dash = strchr(path, '-'); dash != NULL; dash = strchr(dash, '-')) {
+                *dash = '_';
+            }
+            status = set_path(spec, path, strlen(path), flag_value(option_text(arguments, option->name)), problem);
+        }
+    }
+    return status;
+}
+
+static Status apply_settings(const Arguments *arguments, json_t *spec, Problem *problem) {
+    Status status = STATUS_OK;
+    const char *setting = NULL;
+    for (int i = 0; status == STATUS_OK && (setting = option_text_at(arguments, "set", i)) != NULL; i++) {
+        size_t length = strcspn(setting, "=");
+        if (length == 0 || setting[length] != '=' || length > sizeof((Note *)0)->pointer) {
+            status = problem_add(problem, STATUS_INVALID, "", "--set needs KEY=VALUE, not \"%.80s\"", setting);
+            problem_hint(problem, "for example, --set training.optimizer.kind=muon");
+        } else {
+            status = set_path(spec, setting, length, flag_value(setting + length + 1), problem);
+        }
+    }
+    return status;
+}
+
+Status spec_input_apply(const Arguments *arguments, const char *strategy_section, json_t *spec, Problem *problem) {
+    Status status = apply_job_flags(arguments, spec, problem);
+    if (status == STATUS_OK && strategy_section != NULL) {
+        status = apply_strategy_flags(arguments, strategy_section, spec, problem);
+    }
+    return status == STATUS_OK ? apply_settings(arguments, spec, problem) : status;
+}
+
+/* With both sections there, errors name the keys that are missing from them. */
+static Status add_sections(json_t *spec, Problem *problem) {
+    static const char *const sections[] = {"cluster", "training"};
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        if (json_object_get(spec, sections[i]) == NULL && json_object_set_new(spec, sections[i], json_object()) != 0) {
+            return problem_no_memory(problem);
+        }
+    }
+    return STATUS_OK;
+}
+
+Status spec_input_read(const Arguments *arguments, const char *path, const char *strategy_section, json_t **spec,
+                       Problem *problem) {
+    *spec = NULL;
+    Status status = path != NULL ? cli_read_json(path, spec, problem) : STATUS_OK;
+    if (status != STATUS_OK) {
+        return status;
+    }
+    if (path == NULL) {
+        *spec = json_object();
+    } else if (codec_is_huggingface(*spec)) {
+        *spec = object_of("model", object_of("hf_config", *spec));
+    }
+    if (*spec == NULL) {
+        return problem_no_memory(problem);
+    }
+    status = json_is_object(*spec) ? add_sections(*spec, problem)
+                                   : problem_add(problem, STATUS_INVALID, "", "a job spec is a JSON object");
+    status = status == STATUS_OK ? spec_input_apply(arguments, strategy_section, *spec, problem) : status;
+    if (status != STATUS_OK) {
+        json_decref(*spec);
+        *spec = NULL;
+    }
+    return status;
+}
+
+static bool points_at(const char *pointer, const char *path) {
+    size_t i = 0;
+    while (pointer[0] == '/' && path[i] != '\0' && pointer[i + 1] == (path[i] == '.' ? '/' : path[i])) {
+        i++;
+    }
+    return path[i] == '\0' && pointer[i + 1] == '\0';
+}
+
+ExitCode spec_input_fail(Problem *problem) {
+    for (int i = 0; i < problem->errors.count; i++) {
+        Note *error = &problem->errors.items[i];
+        for (int j = 0; j < COUNT_OF(flag_paths); j++) {
+            if (strcmp(error->detail, "is required") == 0 && points_at(error->pointer, flag_paths[j].path)) {
+                text_format(error->hint, sizeof error->hint, "give --%s, or %s in a spec file", flag_paths[j].flag,
+                            flag_paths[j].path);
+            }
+        }
+    }
+    return cli_fail(problem);
+}
