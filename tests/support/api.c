@@ -310,3 +310,9 @@ const Run *run_program(const char *const *arguments, const char *input) {
     }
     return &run;
 }
+
+void expect_text_at(const char *file, int line, const char *text, const char *part) {
+    if (text == NULL || strstr(text, part) == NULL) {
+        ck_abort_msg("%s:%d: no \"%s\" in: %.1500s", file, line, part, text != NULL ? text : "(nothing)");
+    }
+}

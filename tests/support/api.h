@@ -91,3 +91,7 @@ typedef struct {
 
 /* Runs the binary to its end: run_program(STRINGS("plan", "-"), spec). `input` may be NULL. Good until the next run. */
 const Run *run_program(const char *const *arguments, const char *input);
+
+/* Requires `part` in `text`, showing the text if it is not. */
+#define expect_text(text, part) expect_text_at(__FILE__, __LINE__, (text), (part))
+void expect_text_at(const char *file, int line, const char *text, const char *part);
