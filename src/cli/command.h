@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct Arguments Arguments;
 
-enum { COMMAND_MAX_OPTION_LISTS = 4, OPERANDS_UNLIMITED = 1 << 20 };
+enum { COMMAND_MAX_OPTION_LISTS = 6, OPERANDS_UNLIMITED = 1 << 20 };
 
 typedef struct {
     const char *name;

@@ -222,6 +222,20 @@ Status plan_write_summary(const json_t *spec, const json_t *result, Buffer *out,
     return status;
 }
 
+Status plan_write_result(json_t *result, const Buffer *spec_warnings, Buffer *out, Problem *problem) {
+    json_t *warnings = NULL;
+    json_t *own = json_object_get(result, "warnings");
+    Status status = STATUS_OK;
+    if (spec_warnings->length > 0 && own != NULL) {
+        status = codec_parse(spec_warnings->data, spec_warnings->length, &warnings, problem);
+    }
+    if (warnings != NULL && json_array_extend(own, warnings) != 0) {
+        status = problem_no_memory(problem);
+    }
+    json_decref(warnings);
+    return status == STATUS_OK ? codec_dump(result, out, problem) : status;
+}
+
 Status plan_write_failure(const Problem *failure, Buffer *out) {
     int kind = 0;
     while (kind < COUNT_OF(failure_codes) - 1 && failure_codes[kind].status != failure->status) {

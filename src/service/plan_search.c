@@ -159,17 +159,6 @@ static Status search_layouts(const json_t *request, const ResolvedCalibration *c
     return status;
 }
 
-static Status add_spec_warnings(const Buffer *text, json_t *result, Problem *problem) {
-    json_t *warnings = NULL;
-    json_t *own = json_object_get(result, "warnings");
-    Status status = text->length > 0 ? codec_parse(text->data, text->length, &warnings, problem) : STATUS_OK;
-    if (warnings != NULL && own != NULL && json_array_extend(own, warnings) != 0) {
-        status = problem_no_memory(problem);
-    }
-    json_decref(warnings);
-    return status;
-}
-
 static Status compute(Attempt *attempt) {
     Search *search = attempt->search;
     Problem *problem = &attempt->problem;
@@ -187,10 +176,7 @@ static Status compute(Attempt *attempt) {
                      : search_layouts(request, calibration, &control, &result, problem);
     }
     if (status == STATUS_OK) {
-        status = add_spec_warnings(&search->record.spec_warnings, result, problem);
-    }
-    if (status == STATUS_OK) {
-        status = codec_dump(result, &attempt->result, problem);
+        status = plan_write_result(result, &search->record.spec_warnings, &attempt->result, problem);
     }
     if (status == STATUS_OK) {
         status = plan_write_summary(request, result, &attempt->summary, problem);

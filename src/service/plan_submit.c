@@ -266,26 +266,42 @@ static Status store_done_locked(Service *service, PlanRecord *draft, Problem *pr
     return status;
 }
 
+static Status draft_done(PlanRecord *draft, const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                         const ResolvedCalibration *calibration, const SearchResult *result, Problem *problem) {
+    json_t *json = codec_search_result_json(&spec->job, result);
+    Status status = draft_layout(draft, spec, warnings, json, problem);
+    if (status == STATUS_OK) {
+        status = plan_write_result(json, &draft->spec_warnings, &draft->result, problem);
+    }
+    if (status == STATUS_OK) {
+        status = plan_write_labels(&(Buffer){0}, labels, &draft->labels, problem);
+    }
+    identify(draft, calibration);
+    record_set_state(draft, PLAN_DONE);
+    json_decref(json);
+    return status;
+}
+
 Status plans_store_result(Service *service, const JobSpec *spec, const ResolvedCalibration *calibration,
                           const SearchResult *result, char id[HASH_TEXT_SIZE], Problem *problem) {
     PlanRecord draft = {0};
-    json_t *json = codec_search_result_json(&spec->job, result);
-    Status status = codec_dump(json, &draft.result, problem);
+    Status status = draft_done(&draft, spec, NULL, NULL, calibration, result, problem);
     if (status == STATUS_OK) {
-        status = draft_layout(&draft, spec, NULL, json, problem);
-    }
-    if (status == STATUS_OK) {
-        status = plan_write_labels(&(Buffer){0}, NULL, &draft.labels, problem);
-    }
-    if (status == STATUS_OK) {
-        identify(&draft, calibration);
-        record_set_state(&draft, PLAN_DONE);
         memcpy(id, draft.id, sizeof draft.id);
         pthread_mutex_lock(&service->change_lock);
         status = store_done_locked(service, &draft, problem);
         pthread_mutex_unlock(&service->change_lock);
     }
     plan_record_free(&draft);
-    json_decref(json);
     return status;
+}
+
+Status plan_of_result(const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                      const ResolvedCalibration *calibration, const SearchResult *result, const Plan **plan,
+                      Problem *problem) {
+    PlanRecord draft = {0};
+    Status status = draft_done(&draft, spec, warnings, labels, calibration, result, problem);
+    *plan = status == STATUS_OK ? plan_render(&draft, PLAN_DONE, 1) : NULL;
+    plan_record_free(&draft);
+    return status == STATUS_OK && *plan == NULL ? problem_no_memory(problem) : status;
 }

@@ -21,7 +21,7 @@ typedef struct {
     PlanRecord record;
     Work work;
     WorkKind lane; /* under change_lock */
-    bool running; /* under cache.lock, like the next */
+    bool running;  /* under cache.lock, like the next */
     double progress;
     atomic_bool cancelled; /* set under change_lock, as it is taken off its entry */
 } Search;
@@ -96,9 +96,10 @@ const Plan *plan_render(const PlanRecord *record, PlanState state, double progre
 void plan_render_summary(const PlanRecord *record, PlanState state, double progress, Buffer *out);
 bool plan_has_labels(const Plan *plan, const json_t *labels);
 
-/* Each appends to `out` the document that a record gets. `result` may be NULL. */
+/* Each appends to `out` the document that a record gets. A summary's `result` may be NULL. */
 Status plan_write_summary(const json_t *spec, const json_t *result, Buffer *out, Problem *problem);
 Status plan_write_labels(const Buffer *old_labels, const json_t *new_labels, Buffer *out, Problem *problem);
+Status plan_write_result(json_t *result, const Buffer *spec_warnings, Buffer *out, Problem *problem);
 Status plan_write_failure(const Problem *failure, Buffer *out);
 
 /* plan_search.c. The caller holds change_lock. */

@@ -56,6 +56,11 @@ Status plans_submit_sizing(Service *service, const json_t *request, const char *
 Status plans_store_result(Service *service, const JobSpec *spec, const ResolvedCalibration *calibration,
                           const SearchResult *result, char id[HASH_TEXT_SIZE], Problem *problem);
 
+/* The plan that a service would give for that search, made without one. `warnings` and `labels` may be NULL. */
+Status plan_of_result(const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                      const ResolvedCalibration *calibration, const SearchResult *result, const Plan **plan,
+                      Problem *problem);
+
 /* From memory only, and so without waiting: NULL does not mean that there is no such plan. */
 const Plan *plans_peek(Service *service, PlanKind kind, const char *id);
 Status plans_get(Service *service, PlanKind kind, const char *id, const Plan **plan, Problem *problem);
@@ -87,9 +92,9 @@ Status plan_failure(const Plan *plan, Problem *problem);
 
 typedef struct {
     PlanKind kind;
-    int state; /* a PlanState, or -1 for any */
+    int state;                       /* a PlanState, or -1 for any */
     const char *label, *calibration; /* NULL for any */
-    int64_t before;                           /* the cursor; 0 starts at the newest */
+    int64_t before;                  /* the cursor; 0 starts at the newest */
     int limit;
 } PlanFilter;
 
