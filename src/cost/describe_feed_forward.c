@@ -80,11 +80,14 @@ static void add_router(Builder *builder) {
 /* Sends the tokens to their experts or back, and sorts them on both sides. */
 static void add_exchange(Builder *builder, double rows) {
     double hidden = builder->model->hidden;
-    double copy_bytes = 2 * ACTIVATION_BYTES * builder->constants[VECTOR_ROUTING];
+
     MoeDispatcher dispatcher = builder->training->moe_dispatcher;
     bool sorts_once = dispatcher == DISPATCHER_DEEPEP || dispatcher == DISPATCHER_HYBRIDEP || builder->sharding.ep == 1;
-    double copies = dispatcher == DISPATCHER_HYBRIDEP ? 0.5 : sorts_once ? 1 : 2;
-    add_vector(builder, rows * hidden, copies * copy_bytes, copies * copy_bytes, 0)->launches = 4 * copies;
+    /* A permutation touches each routed row once and each token once; a second sort, by local expert, copies the rows.
+     */
+    double touches = 1 + 1.0 / builder->model->moe.top_k + (sorts_once ? 0 : 2);
+    double bytes = touches * ACTIVATION_BYTES * builder->constants[VECTOR_ROUTING];
+    add_vector(builder, rows * hidden, bytes, bytes, 0)->launches = sorts_once ? 4 : 8;
     Op *exchange = add_op(builder, OP_DISPATCH);
     exchange->forward_bytes = rows * hidden * ACTIVATION_BYTES;
     exchange->launches = 3;

@@ -179,7 +179,8 @@ double links_token_exchange_s(const Links *links, const Group *group, double tok
         double targets = group->ranks / below;
         double copies = targets * (1 - pow(1 - 1 / targets, top_k)) * (parts - 1) / parts;
         *sent_bytes += token_bytes * copies;
-        slowest_s = max_double(slowest_s, token_bytes * copies / level_bytes_per_s(links, i, parts - 1));
+        double ring_share = links->bytes_per_s[i] / (links->levels[i].gb_per_s * BYTES_PER_GB);
+        slowest_s = max_double(slowest_s, token_bytes * copies * ring_share / level_bytes_per_s(links, i, parts - 1));
     }
     double time_s =
         start_s(links, group) + slowest_s / links->constants[LINK_TOKEN_KERNELS] + hop_s(links, group->level);
