@@ -59,7 +59,8 @@ static void add_core(Builder *builder, AttentionOp shape, unsigned inputs_from) 
         bool dropout = builder->training->dropout;
         bool second_copy = dropout || softmax_bytes > ACTIVATION_BYTES;
         core->kept_bytes = scores * (softmax_bytes + dropout + (second_copy ? ACTIVATION_BYTES : 0));
-        core->workspace_bytes = scores * softmax_bytes;
+        /* The product's preallocated output, and the gradients on both sides of the softmax. */
+        core->workspace_bytes = scores * (ACTIVATION_BYTES + 2 * softmax_bytes);
         core->forward_bytes = scores * (2 * ACTIVATION_BYTES + 2 * softmax_bytes + (dropout ? 5 : 0));
         core->backward_bytes = scores * (4 * ACTIVATION_BYTES + 3 * softmax_bytes + (dropout ? 5 : 0));
         core->launches = 6;
