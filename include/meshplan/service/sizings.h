@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "meshplan/search/search.h"
-#include "meshplan/service/calibration_source.h"
+#include "meshplan/search/sizing.h"
+#include "meshplan/service/plans.h"
 
 /*
  * Called on a worker, with what plans_submit_sizing was given; `calibration` is NULL for none. The members of the
@@ -12,3 +12,7 @@
  */
 Status sizings_run(Service *service, const json_t *request, const ResolvedCalibration *calibration,
                    const SearchControl *control, json_t **result, Problem *problem);
+
+/* Pins each pool's calibration to its present version, and submits the request as plans_submit_sizing does. */
+Status sizings_submit(Service *service, SizingRequest *request, const json_t *labels, const Plan **plan, bool *hit,
+                      Problem *problem);
