@@ -107,11 +107,18 @@ static json_t *measurement_json(const Measurement *measured) {
     return json;
 }
 
+/* Which fit once priced a run is no part of what happened. */
+static json_t *job_json(const Job *job, const Strategy *strategy) {
+    json_t *json = codec_job_json(job, strategy);
+    json_object_del(json_object_get(json, "cluster"), "calibration");
+    return json;
+}
+
 json_t *codec_run_json(const MeasuredRun *run) {
     json_t *json = json_object();
     codec_set_text(&json, "id", run->id);
     codec_set_text(&json, "group", run->group);
-    codec_set(&json, "spec", codec_job_json(&run->job, &run->strategy));
+    codec_set(&json, "spec", job_json(&run->job, &run->strategy));
     codec_set(&json, "measured", measurement_json(&run->measured));
     return json;
 }
@@ -148,8 +155,6 @@ static Status read_spec(const json_t *json, const char *pointer, MeasuredRun *ru
     if (status == STATUS_OK) {
         run->job = spec->job;
         run->strategy = spec->strategy;
-        /* Which fit once priced the run is no part of what happened. */
-        memset(run->job.cluster.calibration, 0, sizeof run->job.cluster.calibration);
     }
     free(spec);
     return status;
@@ -175,7 +180,7 @@ Status codec_run_read(const json_t *json, const char *pointer, MeasuredRun *run,
         return STATUS_INVALID;
     }
     if (run->group[0] == '\0') {
-        status = name_by_content(run->group, "job", codec_job_json(&run->job, NULL), problem);
+        status = name_by_content(run->group, "job", job_json(&run->job, NULL), problem);
     }
     if (run->id[0] == '\0' && status == STATUS_OK) {
         status = name_by_content(run->id, "run", codec_run_json(run), problem);

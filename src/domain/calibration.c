@@ -1,9 +1,11 @@
 #include "meshplan/domain/calibration.h"
 
-#include <stddef.h>
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "meshplan/base/text.h"
 #include "meshplan/domain/link_scaling.h"
 
 const char *const multiplier_names[] = {"compute",    "gemm",       "attention",        "elementwise",     "host",
@@ -24,6 +26,44 @@ void calibration_init(Calibration *calibration) {
     for (int i = 0; i < MULTIPLIER_COUNT; i++) {
         calibration->multipliers[i] = 1;
     }
+}
+
+bool calibration_name_is_valid(const char *name) {
+    size_t length = 0;
+    while (isalnum((unsigned char)name[length]) ||
+           (length > 0 && name[length] != '\0' && strchr("._-", name[length]))) {
+        length++;
+    }
+    return length > 0 && length < CALIBRATION_NAME_SIZE && name[length] == '\0';
+}
+
+bool calibration_split_reference(const char *reference, char name[CALIBRATION_NAME_SIZE], int *version) {
+    size_t length = strcspn(reference, "@");
+    *version = 0;
+    if (length >= CALIBRATION_NAME_SIZE) {
+        return false;
+    }
+    text_format(name, CALIBRATION_NAME_SIZE, "%.*s", (int)length, reference);
+    if (reference[length] == '@') {
+        char *end = NULL;
+        long number = strtol(reference + length + 1, &end, 10);
+        if (!isdigit((unsigned char)reference[length + 1]) || *end != '\0' || number < 1 ||
+            number > CALIBRATION_MAX_VERSION) {
+            return false;
+        }
+        *version = (int)number;
+    }
+    return calibration_name_is_valid(name);
+}
+
+void calibration_describe_cluster(Calibration *calibration, const Cluster *cluster) {
+    const Device *device = &cluster->device;
+    text_copy(calibration->device, sizeof calibration->device, device->name);
+    calibration->devices_per_node = cluster->devices_per_node;
+    calibration->mesh = device->topology == TOPOLOGY_MESH;
+    bool fabric_leaves_node = device->scale_up_devices > device->devices_per_node;
+    calibration->fabric_nodes =
+        fabric_leaves_node ? max_int(device->scale_up_devices / cluster->devices_per_node, 1) : 1;
 }
 
 double curve_time_s(const Curve *curve, double size) {
@@ -136,4 +176,13 @@ Source calibration_ring_vector_time(const Calibration *calibration, double *seco
     const RingModel *model = &calibration->ring[RING_VECTOR];
     *seconds_per_byte = curve_time_s(&model->curve, model->evidence.high) / model->evidence.high;
     return SOURCE_FITTED;
+}
+
+double calibration_ring_exposed_s(const Calibration *calibration, double bytes, bool backward) {
+    const RingModel *cover = &calibration->ring[RING_OVERLAPPED];
+    if (cover->evidence.samples == 0) {
+        cover = &calibration->ring[backward ? RING_ATTENTION_BACKWARD : RING_ATTENTION_FORWARD];
+    }
+    double total_s = curve_time_s(&calibration->ring[RING_COMMUNICATION].curve, bytes);
+    return max_double(total_s - curve_time_s(&cover->curve, bytes), 0);
 }

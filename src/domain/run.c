@@ -1,6 +1,7 @@
 #include "meshplan/domain/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 Measurement measurement_empty(void) {
     Measurement measured = {.compute_s = RUN_NOT_MEASURED, .memory_pp_rank = -1};
@@ -27,4 +28,13 @@ bool run_set_add(RunSet *set, const MeasuredRun *run) {
 void run_set_free(RunSet *set) {
     free(set->items);
     *set = (RunSet){0};
+}
+
+const char *run_set_calibration(const RunSet *set) {
+    for (int i = 1; i < set->count; i++) {
+        if (strcmp(set->items[i].job.cluster.calibration, set->items[0].job.cluster.calibration) != 0) {
+            return NULL;
+        }
+    }
+    return set->count > 0 ? set->items[0].job.cluster.calibration : "";
 }

@@ -23,7 +23,8 @@ Prediction compare_prediction_of(const MeasuredRun *run, const Estimate *estimat
     Prediction prediction = {.priced = true,
                              .fits = estimate->fits,
                              .step_time_s = estimate->step_time_s,
-                             .headroom_bytes = estimate->ranks[estimate->worst_rank].headroom_bytes};
+                             .headroom_bytes = estimate->ranks[estimate->worst_rank].headroom_bytes,
+                             .margin_bytes = estimate->ranks[estimate->worst_rank].margin_bytes};
     memcpy(prediction.time_s, estimate->time_s, sizeof estimate->time_s);
     prediction.time_s[COMPARED_COMPUTE] =
         estimate->time_s[TIME_FORWARD] + estimate->time_s[TIME_BACKWARD] + estimate->time_s[TIME_RECOMPUTE];

@@ -1,5 +1,303 @@
+#include "meshplan/service/calibrations.h"
+
+#include <stdlib.h>
+
 #include "http/handler.h"
+#include "meshplan/base/log.h"
+#include "meshplan/base/text.h"
+#include "meshplan/codec/fields.h"
+#include "meshplan/codec/runs.h"
+
+static Calibrations *calibrations_of(Request *request) {
+    return service_calibrations(request_service(request));
+}
+
+static const char *name_of(const Request *request) {
+    return request_parameter(request, "name");
+}
+
+static Status reply_if_ok(Request *request, Status status, bool created, json_t *body, Problem *problem) {
+    return status == STATUS_OK ? reply_json(request, created ? 201 : 200, body, problem) : status;
+}
+
+static Status reply_deleted(Request *request, Status status) {
+    return status == STATUS_OK ? reply_empty(request, 204) : status;
+}
+
+/* After a new version: tells the plans, and says how many that made stale. */
+static Status reply_new_version(Request *request, json_t *fit, Problem *problem) {
+    int version = (int)json_number_value(json_object_get(fit, "version"));
+    LOG(LOG_LEVEL_INFO, "calibration has a new version", LOG_TEXT("calibration", name_of(request)),
+        LOG_NUMBER("version", version));
+    codec_set_number(&fit, "stale_plans", plans_calibration_changed(request_service(request), name_of(request)));
+    reply_header(request, "Location", "/v1/calibrations/%s@%d", name_of(request), version);
+    return reply_json(request, 201, fit, problem);
+}
+
+static Status handle_list(Request *request, Problem *problem) {
+    json_t *all = NULL;
+    Status status = calibrations_list(calibrations_of(request), &all, problem);
+    return status == STATUS_OK ? reply_page_of(request, all, problem) : status;
+}
+
+static Status handle_put(Request *request, Problem *problem) {
+    json_t *body = NULL;
+    json_t *reply = NULL;
+    bool created = false;
+    Status status = request_json(request, &body, problem);
+    if (status == STATUS_OK) {
+        status = calibrations_put(calibrations_of(request), name_of(request), body, &created, &reply, problem);
+    }
+    return reply_if_ok(request, status, created, reply, problem);
+}
+
+static Status handle_get(Request *request, Problem *problem) {
+    json_t *reply = NULL;
+    Status status = calibrations_get(calibrations_of(request), name_of(request), &reply, problem);
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_delete(Request *request, Problem *problem) {
+    Status status = calibrations_delete(calibrations_of(request), name_of(request), problem);
+    if (status == STATUS_OK) {
+        plans_calibration_changed(request_service(request), name_of(request));
+    }
+    return reply_deleted(request, status);
+}
+
+typedef Status (*Lister)(Calibrations *calibrations, const char *name, StorePage *page, json_t **items,
+                         Problem *problem);
+
+static Status reply_listed(Request *request, Lister list, Problem *problem) {
+    Page asked = query_page(request, problem);
+    StorePage page = {asked.limit, asked.cursor};
+    json_t *items = NULL;
+    Status status = problem->status;
+    status = status == STATUS_OK ? list(calibrations_of(request), name_of(request), &page, &items, problem) : status;
+    return status == STATUS_OK ? reply_list(request, items, page.cursor, problem) : status;
+}
+
+static Status handle_versions(Request *request, Problem *problem) {
+    return reply_listed(request, calibrations_versions, problem);
+}
+
+static Status handle_traces(Request *request, Problem *problem) {
+    return reply_listed(request, calibrations_traces, problem);
+}
+
+static Status handle_runs(Request *request, Problem *problem) {
+    return reply_listed(request, calibrations_runs, problem);
+}
+
+/* NULL when absent. */
+static const char *query_name(const Request *request, const char *key, const char *const *names, Problem *problem) {
+    int index = query_choice(request, key, names, -1, problem);
+    return index >= 0 ? names[index] : NULL;
+}
+
+static Status handle_samples(Request *request, Problem *problem) {
+    SampleFilter filter = {.trace = query_text(request, "trace", NULL)};
+    filter.kind = query_name(request, "kind", sample_kind_names, problem);
+    filter.collective = query_name(request, "collective", collective_names, problem);
+    filter.link_domain = query_name(request, "link_domain", link_domain_names, problem);
+    filter.dimension = query_name(request, "dimension", dimension_names, problem);
+    Page asked = query_page(request, problem);
+    StorePage page = {asked.limit, asked.cursor};
+    json_t *items = NULL;
+    Status status = problem->status;
+    if (status == STATUS_OK) {
+        status = calibrations_samples(calibrations_of(request), name_of(request), &filter, &page, &items, problem);
+    }
+    return status == STATUS_OK ? reply_list(request, items, page.cursor, problem) : status;
+}
+
+static bool is_abandoned(void *request) {
+    return request_abandoned(request);
+}
+
+static bool is_still_wanted(void *request, int64_t bytes_read) {
+    (void)bytes_read;
+    return !request_abandoned(request);
+}
+
+static Status handle_trace_add(Request *request, Problem *problem) {
+    IngestOptions options = ingest_default_options();
+    int collective = query_choice(request, "collective", collective_names, -1, problem);
+    options.has_collective = collective >= 0;
+    options.collective = collective >= 0 ? (Collective)collective : COLLECTIVE_ALL_REDUCE;
+    options.ranks = (int)query_integer(request, "ranks", 1, CLUSTER_MAX_DEVICES, 0, problem);
+    options.nodes = (int)query_integer(request, "nodes", 1, CLUSTER_MAX_DEVICES, 0, problem);
+    options.progress = is_still_wanted;
+    options.progress_context = request;
+    if (problem->status != STATUS_OK) {
+        return problem->status;
+    }
+    int64_t length = 0;
+    bool added = false;
+    json_t *reply = NULL;
+    Status status = calibrations_add_trace(calibrations_of(request), name_of(request), request_upload(request, &length),
+                                           options, &added, &reply, problem);
+    if (status == STATUS_OK) {
+        reply_header(request, "Location", "/v1/calibrations/%s/traces/%s", name_of(request),
+                     json_string_value(json_object_get(reply, "id")));
+        codec_set_bool(&reply, "duplicate", !added);
+    }
+    return reply_if_ok(request, status, added, reply, problem);
+}
+
+static Status handle_trace_get(Request *request, Problem *problem) {
+    json_t *reply = NULL;
+    Status status = calibrations_get_trace(calibrations_of(request), name_of(request), request_parameter(request, "id"),
+                                           &reply, problem);
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_trace_delete(Request *request, Problem *problem) {
+    const char *id = request_parameter(request, "id");
+    return reply_deleted(request, calibrations_delete_trace(calibrations_of(request), name_of(request), id, problem));
+}
+
+static Status handle_trace_spec(Request *request, Problem *problem) {
+    json_t *body = NULL;
+    json_t *reply = NULL;
+    Status status = request_json(request, &body, problem);
+    if (status == STATUS_OK) {
+        status = calibrations_set_trace_spec(calibrations_of(request), name_of(request),
+                                             request_parameter(request, "id"), body, &reply, problem);
+    }
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status read_runs(const Request *request, RunSet *runs, Problem *problem) {
+    size_t length = 0;
+    const char *body = request_body(request, &length);
+    return codec_runs_parse(body, length, runs, problem);
+}
+
+static Status handle_runs_add(Request *request, Problem *problem) {
+    RunSet runs = {0};
+    bool added = false;
+    json_t *reply = NULL;
+    Status status = read_runs(request, &runs, problem);
+    if (status == STATUS_OK) {
+        status = calibrations_add_runs(calibrations_of(request), name_of(request), &runs, &added, &reply, problem);
+    }
+    run_set_free(&runs);
+    return reply_if_ok(request, status, added, reply, problem);
+}
+
+static Status handle_runs_delete(Request *request, Problem *problem) {
+    return reply_deleted(request, calibrations_delete_runs(calibrations_of(request), name_of(request), NULL, problem));
+}
+
+static Status handle_run_delete(Request *request, Problem *problem) {
+    const char *id = request_parameter(request, "id");
+    return reply_deleted(request, calibrations_delete_runs(calibrations_of(request), name_of(request), id, problem));
+}
+
+static Status handle_fit(Request *request, Problem *problem) {
+    size_t length = 0;
+    json_t *body = NULL;
+    request_body(request, &length);
+    Status status = length > 0 ? request_json(request, &body, problem) : STATUS_OK;
+    if (status == STATUS_OK && body != NULL && (!json_is_object(body) || json_object_size(body) > 0)) {
+        status = problem_add(problem, STATUS_INVALID, "", "a fit takes no settings");
+        problem_hint(problem, "send {} or no body; samples go to .../traces, and runs to .../runs");
+    }
+    json_t *reply = NULL;
+    if (status == STATUS_OK) {
+        status = calibrations_fit(calibrations_of(request), name_of(request), is_abandoned, request, &reply, problem);
+    }
+    return status == STATUS_OK ? reply_new_version(request, reply, problem) : status;
+}
+
+static Status handle_predict(Request *request, Problem *problem) {
+    json_t *body = NULL;
+    json_t *reply = NULL;
+    Status status = request_json(request, &body, problem);
+    if (status == STATUS_OK) {
+        status = calibrations_predict(calibrations_of(request), name_of(request), body, &reply, problem);
+    }
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_export(Request *request, Problem *problem) {
+    bool with_data = query_flag(request, "data", problem);
+    json_t *reply = NULL;
+    Status status = problem->status;
+    if (status == STATUS_OK) {
+        status = calibrations_export(calibrations_of(request), name_of(request), with_data, &reply, problem);
+    }
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_import(Request *request, Problem *problem) {
+    json_t *body = NULL;
+    json_t *reply = NULL;
+    bool added = false;
+    Status status = request_json(request, &body, problem);
+    if (status == STATUS_OK) {
+        status = calibrations_import(calibrations_of(request), name_of(request), body, &added, &reply, problem);
+    }
+    return status == STATUS_OK && added ? reply_new_version(request, reply, problem)
+                                        : reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_own_comparison(Request *request, Problem *problem) {
+    json_t *reply = NULL;
+    Status status = calibrations_compare_own(calibrations_of(request), name_of(request), &reply, problem);
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+static Status handle_comparison(Request *request, Problem *problem) {
+    const char *asked = query_text(request, "calibration", NULL);
+    const char *reference = asked;
+    RunSet runs = {0};
+    ResolvedCalibration *resolved = NULL;
+    json_t *reply = NULL;
+    Status status = read_runs(request, &runs, problem);
+    status = status == STATUS_OK ? calibration_of_runs(&runs, &reference, problem) : status;
+    if (status == STATUS_OK) {
+        status = calibrations_resolve(calibrations_of(request), reference, &resolved, problem);
+        if (status == STATUS_INVALID) {
+            Note *error = &problem->errors.items[0];
+            text_copy(error->pointer, sizeof error->pointer,
+                      asked != NULL ? "?calibration" : "/0/spec/cluster/calibration");
+        }
+    }
+    status = status == STATUS_OK ? calibration_compare(&runs, resolved_calibration(resolved), &reply, problem) : status;
+    free(resolved);
+    run_set_free(&runs);
+    return reply_if_ok(request, status, false, reply, problem);
+}
+
+#define ONE "/v1/calibrations/{name}"
+#define PAGED QUERY("limit", "cursor")
 
 const Route calibration_routes[] = {
+    {"GET", "/v1/calibrations", handle_list, SCOPE_READ, .query = PAGED},
+    {"PUT", ONE, handle_put, SCOPE_WRITE, .body = BODY_MEMORY},
+    {"GET", ONE, handle_get, .scope = SCOPE_READ},
+    {"DELETE", ONE, handle_delete, .scope = SCOPE_WRITE},
+    {"POST", ONE "/traces", handle_trace_add, SCOPE_WRITE, RUN_SLOW, BODY_UPLOAD,
+     .query = QUERY("collective", "ranks", "nodes")},
+    {"GET", ONE "/traces", handle_traces, SCOPE_READ, .query = PAGED},
+    {"GET", ONE "/traces/{id}", handle_trace_get, .scope = SCOPE_READ},
+    {"DELETE", ONE "/traces/{id}", handle_trace_delete, .scope = SCOPE_WRITE},
+    {"PUT", ONE "/traces/{id}/spec", handle_trace_spec, SCOPE_WRITE, .body = BODY_MEMORY},
+    {"GET", ONE "/samples", handle_samples, SCOPE_READ,
+     .query = QUERY("limit", "cursor", "trace", "kind", "collective", "link_domain", "dimension")},
+    {"POST", ONE "/runs", handle_runs_add, SCOPE_WRITE, RUN_SLOW, BODY_MEMORY, .body_limit_bytes = RUNS_MAX_BYTES},
+    {"GET", ONE "/runs", handle_runs, SCOPE_READ, .query = PAGED},
+    {"DELETE", ONE "/runs", handle_runs_delete, .scope = SCOPE_WRITE},
+    {"DELETE", ONE "/runs/{id*}", handle_run_delete, .scope = SCOPE_WRITE},
+    {"POST", ONE "/fit", handle_fit, SCOPE_WRITE, RUN_SLOW, .body = BODY_MEMORY},
+    {"GET", ONE "/versions", handle_versions, SCOPE_READ, .query = PAGED},
+    {"POST", ONE "/predict", handle_predict, SCOPE_PLAN, .body = BODY_MEMORY},
+    {"GET", ONE "/comparison", handle_own_comparison, SCOPE_READ, .run = RUN_SEARCH},
+    {"GET", ONE "/export", handle_export, SCOPE_READ, .query = QUERY("data")},
+    {"POST", ONE "/import", handle_import, SCOPE_WRITE, RUN_SLOW, BODY_MEMORY, .body_limit_bytes = EXPORT_MAX_BYTES},
+    {"POST", "/v1/comparisons", handle_comparison, SCOPE_PLAN, RUN_SEARCH, BODY_MEMORY, RUNS_MAX_BYTES,
+     .query = QUERY("calibration")},
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "meshplan/domain/cluster.h"
 #include "meshplan/domain/collective.h"
 
 /* Factors on the built-in times and sizes, fitted to whole runs; 1 changes nothing. */
@@ -29,6 +30,7 @@ typedef enum {
 extern const char *const multiplier_names[];
 extern const char *const link_origin_names[];
 
+enum { CALIBRATION_NAME_SIZE = 64, CALIBRATION_MAX_VERSION = 99999999 };
 enum { CURVE_MAX_SEGMENTS = 3, LINK_MAX_GROUPS = 6, ATTENTION_HEAD_CLASSES = 3 };
 
 /* What a model rests on. `low` and `high` bound the measured range, in the unit of the model's argument. */
@@ -107,7 +109,7 @@ typedef struct {
 
 /* Plain data, which can be copied. */
 typedef struct {
-    char name[64];
+    char name[CALIBRATION_NAME_SIZE];
     int version;
     char device[48];
     int devices_per_node;
@@ -127,6 +129,15 @@ typedef struct {
 
 /* One that changes nothing. */
 void calibration_init(Calibration *calibration);
+
+/* Up to 63 letters, digits, '.', '_' and '-', of which the first is a letter or a digit. */
+bool calibration_name_is_valid(const char *name);
+
+/* Splits "name" or "name@version"; the version is then 0 or positive. False when it is neither. */
+bool calibration_split_reference(const char *reference, char name[CALIBRATION_NAME_SIZE], int *version);
+
+/* Sets the device, and what the look-ups need to know of its nodes. */
+void calibration_describe_cluster(Calibration *calibration, const Cluster *cluster);
 
 /* Each look-up gives SOURCE_BUILT_IN, and leaves its result alone, when the fit has nothing to say or is NULL. */
 
@@ -148,6 +159,9 @@ Source calibration_overlap(const Calibration *calibration, Dimension dimension, 
 
 /* The vector work between two steps of ring attention, per byte of keys and values sent. */
 Source calibration_ring_vector_time(const Calibration *calibration, double *seconds_per_byte);
+
+/* Of a measured ring step: its communication less what overlapped, or else less what that pass's attention hides. */
+double calibration_ring_exposed_s(const Calibration *calibration, double bytes, bool backward);
 
 double curve_time_s(const Curve *curve, double size);
 double gemm_model_efficiency(const GemmModel *model, double m, double n, double k);

@@ -43,3 +43,6 @@ Measurement measurement_empty(void);
 /* False when out of memory. */
 bool run_set_add(RunSet *set, const MeasuredRun *run);
 void run_set_free(RunSet *set);
+
+/* The `cluster.calibration` that all its runs have, which may be empty; NULL when they differ. */
+const char *run_set_calibration(const RunSet *set);

@@ -19,6 +19,7 @@ typedef struct {
     double peak_reserved_bytes;
     double peak_device_bytes;
     double headroom_bytes; /* of the worst rank, after the margin */
+    double margin_bytes;
 } Prediction;
 
 typedef struct {

@@ -1,0 +1,69 @@
+#include "cli/calibration_input.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "meshplan/service/calibrations.h"
+
+const Option calibration_options[] = {
+    {"calibration", OPTION_TEXT, "FILE|NAME[@VERSION]", .help = "Price with an exported calibration, or one from --db"},
+    {"db", OPTION_TEXT, "FILE", "A service's database, to read a calibration from", .environment = true},
+    {"calibration-dir", OPTION_TEXT, "FOLDER", "A folder of exported calibrations", .environment = true},
+    {0},
+};
+
+/* Where `meshplan serve` keeps it unless told otherwise. */
+static const char DEFAULT_DATABASE[] = "meshplan.db";
+
+static bool is_file(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 && !S_ISDIR(found.st_mode);
+}
+
+static bool looks_like_a_path(const char *text) {
+    const char *suffix = strrchr(text, '.');
+    return strchr(text, '/') != NULL || (suffix != NULL && strcmp(suffix, ".json") == 0) || is_file(text);
+}
+
+/* As in the service, the directory goes first; `problem` hears of a missing name only when `is_last` place to look. */
+static Status read_directory(const char *directory, const char *reference, bool is_last, ResolvedCalibration **resolved,
+                             Problem *problem) {
+    Calibrations *calibrations = NULL;
+    Status status = calibrations_open(NULL, directory, &calibrations, problem);
+    if (status == STATUS_OK) {
+        Status found = calibrations_resolve(calibrations, reference, resolved, is_last ? problem : NULL);
+        status = is_last ? found : STATUS_OK;
+    }
+    calibrations_close(calibrations);
+    return status;
+}
+
+Status calibration_input_read(const Arguments *arguments, const char *reference, ResolvedCalibration **resolved,
+                              Problem *problem) {
+    const char *given = option_text(arguments, "calibration");
+    *resolved = NULL;
+    if (given != NULL && looks_like_a_path(given)) {
+        return calibration_read_export(given, resolved, problem);
+    }
+    reference = given != NULL ? given : reference;
+    if (reference[0] == '\0') {
+        return STATUS_OK;
+    }
+    const char *directory = option_text(arguments, "calibration-dir");
+    const char *database = option_text(arguments, "db");
+    database = database == NULL && is_file(DEFAULT_DATABASE) ? DEFAULT_DATABASE : database;
+    if (directory != NULL) {
+        Status status = read_directory(directory, reference, database == NULL, resolved, problem);
+        if (status != STATUS_OK || *resolved != NULL) {
+            return status;
+        }
+    }
+    if (database == NULL) {
+        problem_add(problem, STATUS_INVALID, "/cluster/calibration", "there is nowhere to look for the calibration %s",
+                    reference);
+        problem_hint(problem, "add --db with the service's database, or give --calibration a file from "
+                              "`meshplan calibrations export`");
+        return STATUS_INVALID;
+    }
+    return calibration_read_database(database, reference, resolved, problem);
+}

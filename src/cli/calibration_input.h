@@ -1,0 +1,15 @@
+/* The calibration that a command uses without a server: an exported file, or a fit in a service's database. */
+#pragma once
+
+#include "cli/command.h"
+#include "meshplan/service/calibration_source.h"
+
+/* --calibration FILE|NAME[@VERSION], --db FILE and --calibration-dir FOLDER. */
+extern const Option calibration_options[];
+
+/*
+ * Loads what --calibration names, or else `reference`, a spec's `cluster.calibration`, which may be empty. Gives NULL
+ * when neither names one. The caller frees it with free().
+ */
+Status calibration_input_read(const Arguments *arguments, const char *reference, ResolvedCalibration **resolved,
+                              Problem *problem);
