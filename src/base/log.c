@@ -17,7 +17,7 @@ enum { LINE_BYTES = 4096, VALUE_BYTES = 400, BUFFER_BYTES = 256 * 1024 };
 static const useconds_t GATHER_US = 10000;
 static const double FLUSH_LIMIT_S = 2;
 
-const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL};
+const char *const log_level_names[] = {"debug", "info", "warning", "error", "none", NULL};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic LogLevel lowest_level = LOG_LEVEL_WARNING;

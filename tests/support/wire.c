@@ -54,11 +54,19 @@ void await_metric(Server *server, const char *sample, double value) {
     }
 }
 
-const char *small_spec(int variant, const char *more) {
-    return formatted("{\"model\": \"llama-3.1-8b\", \"cluster\": {\"device\": \"h100-sxm-80gb\", \"devices\": 8},"
+static const char *write_spec(int variant, const char *in_cluster, const char *more) {
+    return formatted("{\"model\": \"llama-3.1-8b\", \"cluster\": {\"device\": \"h100-sxm-80gb\", \"devices\": 8%s},"
                      " \"training\": {\"seq_len\": 2048, \"global_batch\": %d},"
                      " \"search\": {\"top\": 2, \"tp\": [2, 4], \"pp\": 1, \"cp\": 1, \"micro_batch\": 1}%s%s}",
-                     8 * (variant + 1), more != NULL ? ", " : "", more != NULL ? more : "");
+                     in_cluster, 8 * (variant + 1), more != NULL ? ", " : "", more != NULL ? more : "");
+}
+
+const char *small_spec(int variant, const char *more) {
+    return write_spec(variant, "", more);
+}
+
+const char *calibrated_spec(int variant, const char *calibration) {
+    return write_spec(variant, formatted(", \"calibration\": \"%s\"", calibration), NULL);
 }
 
 PlanName plan_name(const Reply *plan) {
@@ -90,4 +98,23 @@ const char *sql_output(const char *path, const char *sql) {
     const char *text = formatted("%s", buffer_text(&output));
     buffer_free(&output);
     return text;
+}
+
+const Reply *lab_create(Server *server) {
+    return api_put(server, "/v1/calibrations/lab", JSON({"device" : "h100-sxm-80gb", "devices_per_node" : 8}));
+}
+
+const Reply *lab_upload(Server *server, int variant) {
+    char samples[2048] = "collective,bytes,ranks,nodes,time_s\n";
+    for (int i = 0; i < LAB_SAMPLES; i++) {
+        long bytes = 1024L << i;
+        size_t used = strlen(samples);
+        snprintf(samples + used, sizeof samples - used, "all_reduce,%ld,8,1,%.9g\n", bytes,
+                 2e-5 + (double)bytes / (2e11 + 1e7 * variant));
+    }
+    return api_post(server, "/v1/calibrations/lab/traces", samples);
+}
+
+const Reply *lab_fit(Server *server) {
+    return api_post(server, "/v1/calibrations/lab/fit", "");
 }

@@ -31,3 +31,12 @@ PlanName plan_name(const Reply *plan);
 
 /* The output of a query on a database file: columns joined by '|', rows by newlines. Good as `formatted` is. */
 const char *sql_output(const char *path, const char *sql);
+
+/* A calibration named "lab", and an upload to it of LAB_SAMPLES samples that differ with `variant`. */
+enum { LAB_SAMPLES = 24 };
+const Reply *lab_create(Server *server);
+const Reply *lab_upload(Server *server, int variant);
+const Reply *lab_fit(Server *server);
+
+/* As small_spec, priced with that calibration. */
+const char *calibrated_spec(int variant, const char *calibration);

@@ -1,0 +1,134 @@
+/*
+ * Fails the service's first allocation in a request, then its second, and so on until the request needs no more. Each
+ * time the client must get the right reply, a 503 or a closed connection; under ASan nothing may leak either.
+ */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "meshplan/base/log.h"
+#include "support/embedded.h"
+#include "support/wire.h"
+
+/* The real allocator: a sanitizer's if there is one, else glibc's. */
+void *__interceptor_malloc(size_t size) __attribute__((weak));
+void *__interceptor_calloc(size_t count, size_t size) __attribute__((weak));
+void *__interceptor_realloc(void *block, size_t size) __attribute__((weak));
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+
+/* These run before a sanitizer has started. */
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+static atomic_long countdown; /* the allocation that takes it from 1 to 0 fails */
+static _Thread_local bool is_client;
+
+UNSANITIZED static bool fails(void) {
+    if (is_client || countdown <= 0 || --countdown != 0) {
+        return false;
+    }
+    errno = ENOMEM;
+    return true;
+}
+
+UNSANITIZED void *malloc(size_t size) {
+    return fails() ? NULL : (__interceptor_malloc != NULL ? __interceptor_malloc : __libc_malloc)(size);
+}
+
+UNSANITIZED void *calloc(size_t count, size_t size) {
+    return fails() ? NULL : (__interceptor_calloc != NULL ? __interceptor_calloc : __libc_calloc)(count, size);
+}
+
+UNSANITIZED void *realloc(void *block, size_t size) {
+    return fails() ? NULL : (__interceptor_realloc != NULL ? __interceptor_realloc : __libc_realloc)(block, size);
+}
+
+enum { TRIAL_COUNT = 8 };
+
+static Embedded embedded;
+static Server *const server = &embedded.server;
+
+typedef struct {
+    const char *method, *path, *body;
+    const char *compared; /* the part of a successful reply that must not differ */
+    const char *undo;     /* a path to DELETE after each try */
+    int stride;           /* of a request with thousands of allocations, every one in so many is failed */
+} Trial;
+
+static const Reply *ask(const Trial *trial) {
+    return api_request(server, trial->method, trial->path, NULL, trial->body,
+                       trial->body != NULL ? strlen(trial->body) : 0);
+}
+
+static void settle(const Trial *trial) {
+    PoolLoad load;
+    do {
+        load = pool_load(service_pool(embedded.service));
+    } while (load.queued[WORK_SEARCH] + load.running[WORK_SEARCH] > 0 && usleep(100) == 0);
+    while (trial->undo != NULL && api_delete(server, trial->undo)->code != 404) {
+    }
+}
+
+static void run_trial(const Trial *trial) {
+    const Reply *reply = ask(trial);
+    long code = reply->code;
+    json_t *expected = json_incref(reply_find(reply, trial->compared));
+    ck_assert_msg(expected != NULL, "%s gave %ld", trial->path, code);
+    settle(trial);
+    int refusals = 0;
+    for (long nth = 1, left = 0; left <= 0; nth += trial->stride > 0 ? trial->stride : 1) {
+        countdown = nth;
+        reply = ask(trial);
+        left = atomic_exchange(&countdown, 0);
+        bool refused = reply->code == 0 || (reply->code == 503 && strstr(reply->body.data, "out of memory") != NULL);
+        if (!refused && (reply->code != code || !json_equal(reply_find(reply, trial->compared), expected))) {
+            ck_abort_msg("%s with allocation %ld failing gave %ld: %.1000s", trial->path, nth, reply->code,
+                         buffer_text(&reply->body));
+        }
+        refusals += refused;
+        settle(trial);
+    }
+    ck_assert_int_gt(refusals, 0);
+    json_decref(expected);
+}
+
+START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
+    is_client = true;
+    log_start(LOG_LEVEL_NONE);
+    embedded_prepare(&embedded);
+    embedded.service_options.database = ":memory:";
+    embedded.service_options.memory_cache_bytes = 1;
+    embedded_start(&embedded);
+    lab_create(server);
+    lab_upload(server, 0);
+    lab_fit(server);
+    char spec[512];
+    char calibrated[512];
+    char latest_path[128];
+    snprintf(spec, sizeof spec, "%s", small_spec(0, "\"labels\": [\"a label of some length\"]"));
+    snprintf(calibrated, sizeof calibrated, "%s", calibrated_spec(0, "lab"));
+    PlanName plan = plan_name(expect(200, api_post(server, "/v1/plans?wait=600", spec)));
+    snprintf(latest_path, sizeof latest_path, "%s/latest", plan.path);
+    const Trial trials[] = {
+        {"POST", "/v1/estimates", calibrated, .compared = ""},
+        {"POST", "/v1/estimates?detail=x", "{\"modle\": 1, \"cluster\": []}", .compared = "/errors"},
+        {"POST", "/v1/plans?wait=600", spec, .compared = "/candidates", .undo = plan.path, .stride = 3},
+        {"POST", "/v1/plans", spec, .compared = ""},
+        {"GET", latest_path, .compared = ""},
+        {"GET", "/v1/plans?status=done", .compared = ""},
+        {"GET", "/v1/devices?limit=2", .compared = "", .stride = 5},
+        {"POST", "/v1/schedules", JSON({"schedule" : "zb-v", "pp" : 2, "microbatches" : 4}), .compared = "", .stride = 3},
+    };
+    ck_assert_int_eq(sizeof trials / sizeof trials[0], TRIAL_COUNT);
+    run_trial(&trials[_i]);
+    embedded_stop(&embedded);
+    log_stop();
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_failed_allocation_is_an_error_and_nothing_worse, 0, TRIAL_COUNT);
+}

@@ -1,0 +1,5 @@
+extends:
+  - recommended-strict
+rules:
+  info-license: off
+  tag-description: off
