@@ -45,6 +45,12 @@ configure() {
     fi
 }
 
+# build [MESON_OPTION...]: builds the program, and shows the compiler's output only when it fails.
+build() {
+    configure "$BUILD_DIR" "$@"
+    meson compile -C "$BUILD_DIR" >"$BUILD_DIR/compile.log" || { tail -n 60 "$BUILD_DIR/compile.log" >&2 && return 1; }
+}
+
 # Makes $SCRATCH, a folder that goes when the script ends, along with the processes listed in STARTED_PIDS.
 use_scratch() {
     SCRATCH=$(mktemp -d)

@@ -130,15 +130,16 @@ static Status write_errors(const Tuning *tuning, Buffer *out, Problem *problem) 
     return status;
 }
 
-typedef enum { BAND_DENSE_TIME, BAND_MOE_TIME, BAND_MEMORY } Band;
+typedef enum { BAND_DENSE_TIME, BAND_MOE_TIME, BAND_ALLOCATED, BAND_RESERVED } Band;
 
 static double left_out_band(const Tuning *tuning, Band band) {
     int count = 0;
     for (int i = 0; i < tuning->runs.count; i++) {
         const MeasuredRun *run = &tuning->runs.items[i];
         double ratio = 0;
-        if (band == BAND_MEMORY) {
-            ratio = compare_memory_ratio(&run->measured, &tuning->left_out[i]);
+        if (band >= BAND_ALLOCATED) {
+            bool counts = (run->measured.peak_allocated_bytes > 0) == (band == BAND_ALLOCATED);
+            ratio = counts ? compare_memory_ratio(&run->measured, &tuning->left_out[i]) : 0;
         } else if (tuning->competitive[i] && (run->job.model.moe.experts > 0) == (band == BAND_MOE_TIME)) {
             ratio = tuning->left_out[i].step_time_s / run->measured.step_time_s;
         }
@@ -178,9 +179,10 @@ static Status report(const Tuning *tuning, const Arguments *arguments, Problem *
     Status status = write_errors(tuning, &out, problem);
     if (option_flag(arguments, "leave-one-out")) {
         buffer_printf(&out,
-                      "\nNine left-out runs of ten are within: time %.1f%% (dense), %.1f%% (MoE); memory %.1f%%\n",
+                      "\nNine left-out runs of ten are within: time %.1f%% (dense), %.1f%% (MoE); "
+                      "memory %.1f%% (allocated), %.1f%% (reserved)\n",
                       100 * left_out_band(tuning, BAND_DENSE_TIME), 100 * left_out_band(tuning, BAND_MOE_TIME),
-                      100 * left_out_band(tuning, BAND_MEMORY));
+                      100 * left_out_band(tuning, BAND_ALLOCATED), 100 * left_out_band(tuning, BAND_RESERVED));
     }
     if (option_flag(arguments, "runs")) {
         write_runs(tuning, &out);

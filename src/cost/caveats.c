@@ -5,9 +5,9 @@
 #include "meshplan/base/numbers.h"
 
 /* Nine residuals of ten are within these when each source is left out of the tuning in turn: `meshplan tune`. */
-static const double DENSE_TIME_BAND = 0.15;
-static const double MOE_TIME_BAND = 0.25;
-static const double MEMORY_BAND = 0.08;
+static const double DENSE_TIME_BAND = 0.18;
+static const double MOE_TIME_BAND = 0.2;
+static const double MEMORY_BAND = 0.07; /* of allocated memory, which decides whether a run fits */
 /* Of a normal error, the ninth decile of the size over its mean. */
 static const double BAND_PER_MEAN_ERROR = 2.06;
 /* Repeats of one run differ by this much, however well a few of them were fitted. */
@@ -26,7 +26,7 @@ static void add_bands(const CostContext *context, Estimate *estimate) {
         estimate->memory_band = band(estimate->memory_band, calibration->memory_error);
     }
     const RankMemory *worst = &estimate->ranks[estimate->worst_rank];
-    estimate->tight = estimate->fits && worst->headroom_bytes < estimate->memory_band * worst->peak_reserved_bytes;
+    estimate->tight = estimate->fits && worst->headroom_bytes < estimate->memory_band * worst->peak_allocated_bytes;
 }
 
 static void mark_fitted(const CostContext *context, Estimate *estimate, Term term, Multiplier multiplier) {

@@ -105,6 +105,10 @@ static double capacity_bytes(const Cluster *cluster, int rank) {
     return floor(min_double(cluster->device.memory_gib * BYTES_PER_GIB, limit_bytes(&cluster->memory_limit_gib, rank)));
 }
 
+static double runtime_bytes(const CostContext *context) {
+    return round(RUNTIME_BYTES + context->stack.outside_bytes);
+}
+
 static double margin_bytes(const CostContext *context, double capacity) {
     double fitted_bytes = context->calibration != NULL ? context->calibration->memory_margin_bytes : 0;
     return round(SAFETY_MARGIN_SHARE * capacity + fitted_bytes);
@@ -114,7 +118,7 @@ static double margin_bytes(const CostContext *context, double capacity) {
 static double reservable_bytes(const Layout *layout, int rank) {
     const Cluster *cluster = &layout->context->job->cluster;
     double capacity = capacity_bytes(cluster, rank);
-    double on_device = capacity - round(RUNTIME_BYTES) - layout->collective_bytes;
+    double on_device = capacity - runtime_bytes(layout->context) - layout->collective_bytes;
     return floor(min_double(on_device, limit_bytes(&cluster->allocator_limit_gib, rank))) -
            margin_bytes(layout->context, capacity);
 }
@@ -195,7 +199,7 @@ static void add_up(const Layout *layout, const RankLoad *load, const Resident *r
     memory->reclaimable_bytes =
         min_double(round(cached_bytes(layout, load, resident, dynamic_bytes)), max_double(0, memory->headroom_bytes));
     memory->peak_reserved_bytes += memory->reclaimable_bytes;
-    memory->runtime_bytes = round(RUNTIME_BYTES);
+    memory->runtime_bytes = runtime_bytes(layout->context);
     memory->collective_bytes = layout->collective_bytes;
     memory->peak_device_bytes = memory->peak_reserved_bytes + memory->runtime_bytes + memory->collective_bytes;
     memory->capacity_bytes = capacity_bytes(&layout->context->job->cluster, rank);

@@ -1,5 +1,7 @@
 #include "meshplan/cost/stack.h"
 
+#include "meshplan/base/numbers.h"
+
 /* Transformer Engine's kernel overwrites the 16-bit logits with their gradient. */
 static const LossKernel IN_PLACE_LOSS = {.kept = 2, .workspace = 0, .forward_traffic = 6, .backward_traffic = 4};
 /* flash-attn's and Liger's kernels write a 16-bit gradient beside the logits. */
@@ -16,6 +18,9 @@ static const LossKernel EAGER_LOSS = {.kept = 6, .workspace = 8, .forward_traffi
 /* DeepSpeed's defaults: two reduce buckets of 5e8 elements, and stage3_max_live_parameters of 1e9, in 16 bits. */
 static const double DEEPSPEED_BUCKET_BYTES = 2e9;
 static const double DEEPSPEED_LIVE_WEIGHT_BYTES = 2e9;
+
+/* Of 787 completed runs in Hugging Face's Ultra-Scale Playbook, none reserved the last 9 GiB of its device. */
+static const double NANOTRON_OUTSIDE_BYTES = 6 * BYTES_PER_GIB;
 
 static const Stack MEGATRON_STACK = {
     .attention = ATTENTION_KERNEL_NATIVE,
@@ -66,6 +71,7 @@ static Stack framework_stack(Framework framework) {
         break;
     case FRAMEWORK_NANOTRON:
         stack.loss = COPYING_LOSS;
+        stack.outside_bytes = NANOTRON_OUTSIDE_BYTES;
         stack.fused_norm = stack.regathers_input = stack.async_input_gradient = true;
         stack.keeps_half_gradients = stack.sends_shards_as_lists = stack.records_streams = true;
         stack.overlaps_sharded_update = false;

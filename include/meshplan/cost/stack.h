@@ -39,6 +39,7 @@ typedef struct {
     bool caches_blocks;           /* the allocator runs without expandable segments */
     bool records_streams;         /* a collective's tensors cannot be reused until its stream has passed them */
     bool compiled_loss;
+    double outside_bytes;     /* further device memory that it takes outside the allocator */
     double bucket_bytes;      /* of fixed gradient buckets */
     double live_weight_bytes; /* gathered weights that ZeRO 3 keeps for reuse */
     int vocab_multiple;       /* per tensor-parallel rank */

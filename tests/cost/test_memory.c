@@ -1,0 +1,144 @@
+#include "meshplan/base/numbers.h"
+#include "support/priced.h"
+
+static const double LLAMA_8B_PARAMETERS = 8030261248;
+
+static const Estimate *on_h100s(const char *model, int devices, const char *training, const char *strategy) {
+    return priced("{'model': %s, 'cluster': {'device': 'h100-sxm-80gb', 'devices': %d},"
+                  " 'training': {'seq_len': 2048, 'global_batch': 64%s}, 'strategy': {%s}}",
+                  model, devices, training, strategy);
+}
+
+static const double *llama_bytes(int devices, const char *training, const char *strategy) {
+    return on_h100s("'llama-3.1-8b'", devices, training, strategy)->ranks[0].bytes;
+}
+
+static double state_bytes_per_parameter(const double *bytes) {
+    return (bytes[MEMORY_PARAMETERS] + bytes[MEMORY_GRADIENTS] + bytes[MEMORY_OPTIMIZER]) / LLAMA_8B_PARAMETERS;
+}
+
+/* Rajbhandari et al., arXiv 1910.02054, figure 1, with fp32 gradients. */
+START_TEST(each_zero_stage_shards_one_more_kind_of_state) {
+    assert_near(state_bytes_per_parameter(llama_bytes(16, "", "'zero': 0")), 18, 1e-6);
+    assert_near(state_bytes_per_parameter(llama_bytes(16, "", "'zero': 1")), 6 + 12 / 16.0, 1e-6);
+    assert_near(state_bytes_per_parameter(llama_bytes(16, "", "'zero': 2")), 2 + 16 / 16.0, 1e-6);
+    assert_near(state_bytes_per_parameter(llama_bytes(16, "", "'zero': 3")), 18 / 16.0, 1e-6);
+    assert_near(state_bytes_per_parameter(llama_bytes(16, "", "'zero': 3, 'dp_shard': 8")), 18 / 8.0, 1e-6);
+    ck_assert_double_eq(llama_bytes(16, "", "'zero': 1")[MEMORY_FSDP_BUFFERS], 0);
+    ck_assert_double_gt(llama_bytes(16, "", "'zero': 3")[MEMORY_FSDP_BUFFERS], 1e9);
+}
+END_TEST
+
+START_TEST(experts_are_sharded_on_their_own_group) {
+    const double *bytes = on_h100s("'mixtral-8x7b'", 16, "", "'ep': 8")->ranks[0].bytes;
+    double expert = 32 * 3 * 4096.0 * 14336;
+    double dense = 46702792704 - 8 * expert;
+    assert_near(bytes[MEMORY_PARAMETERS], 2 * (dense + expert), 1e-6);
+    assert_near(bytes[MEMORY_OPTIMIZER], 12 * (dense / 16 + expert / 2), 1e-6);
+}
+END_TEST
+
+/* Korthikanti et al., arXiv 2205.05198, table 2, in units of sequence * batch * hidden. */
+START_TEST(activations_match_the_published_formulas) {
+    static const struct {
+        const char *strategy;
+        double per_layer;
+    } rows[] = {
+        {"'tp': 8, 'sequence_parallel': false", 10 + 24 / 8.0 + 80 / 8.0},
+        {"'tp': 8, 'sequence_parallel': true", (34 + 80) / 8.0},
+        {"'tp': 8, 'sequence_parallel': true, 'recompute': 'selective'", 34 / 8.0},
+        {"'tp': 8, 'sequence_parallel': false, 'recompute': 'full'", 2},
+    };
+    const Estimate *estimate =
+        on_h100s("'gpt3-175b'", 8, ", 'flash_attention': false, 'dropout': true", rows[_i].strategy);
+    const double *blocks = estimate->ranks[0].activation_bytes;
+    double layers_bytes = blocks[BLOCK_ATTENTION] + blocks[BLOCK_MLP] + blocks[BLOCK_NORM];
+    /* One recomputed layer is whole again at the peak. */
+    assert_near(layers_bytes / (96 * 2048.0 * 12288), rows[_i].per_layer, _i < 2 ? 1e-6 : 0.12);
+}
+END_TEST
+
+/* Measured by Moore Threads on B200s (SimuMax v1.2): 66.55 GiB allocated. */
+START_TEST(a_published_peak_is_met_within_one_percent) {
+    const Estimate *estimate = priced(
+        "{'model': {'base': 'llama-3.1-70b', 'layers': 12}, 'cluster': {'device': 'b200', 'devices': 8},"
+        " 'training': {'seq_len': 4096, 'global_batch': 16, 'fused_cross_entropy': true}, 'strategy': {'pp': 2}}");
+    assert_near(estimate->ranks[0].peak_allocated_bytes / BYTES_PER_GIB, 66.55, 0.01);
+}
+END_TEST
+
+START_TEST(the_schedule_sets_the_microbatches_in_flight) {
+    const Estimate *one_by_one = on_h100s("'llama-3.1-8b'", 4, "", "'pp': 4");
+    for (int rank = 0; rank < 4; rank++) {
+        ck_assert_double_eq(one_by_one->ranks[rank].microbatches_in_flight, 4 - rank);
+        ck_assert((one_by_one->ranks[rank].bytes[MEMORY_LOGITS] > 0) == (rank == 3));
+    }
+    ck_assert_double_eq(
+        on_h100s("'llama-3.1-8b'", 4, "", "'pp': 4, 'schedule': 'gpipe'")->ranks[2].microbatches_in_flight, 64);
+    ck_assert_double_eq(on_h100s("'llama-3.1-8b'", 4, "", "'pp': 4, 'vpp': 2")->ranks[0].microbatches_in_flight, 5.5);
+    const Estimate *v_shape = on_h100s("'llama-3.1-8b'", 4, "", "'pp': 4, 'schedule': 'zb-v'");
+    ck_assert_double_gt(v_shape->ranks[0].bytes[MEMORY_PARAMETERS], v_shape->ranks[3].bytes[MEMORY_PARAMETERS] + 2e9);
+}
+END_TEST
+
+START_TEST(frozen_weights_have_no_gradient_or_optimizer_state) {
+    const double *lora = llama_bytes(1, ", 'lora': {'rank': 8, 'targets': ['q', 'o']}", "");
+    double adapters = 32 * 8 * 2 * 2 * 4096.0;
+    /* The fused query, key and value matrix counts as three of equal width. */
+    assert_near(lora[MEMORY_OPTIMIZER], 12 * adapters, 0.15);
+    assert_near(lora[MEMORY_PARAMETERS], 2 * LLAMA_8B_PARAMETERS, 1e-3);
+    const double *quantized = llama_bytes(1, ", 'lora': {'rank': 8, 'base_dtype': 'nf4'}", "");
+    ck_assert_double_lt(quantized[MEMORY_PARAMETERS], 0.4 * lora[MEMORY_PARAMETERS]);
+    const double *whole = llama_bytes(1, "", "");
+    const double *half_frozen = llama_bytes(1, ", 'frozen_layers': 16", "");
+    assert_near(half_frozen[MEMORY_OPTIMIZER], whole[MEMORY_OPTIMIZER] / 2, 1e-3);
+    assert_near(half_frozen[MEMORY_ACTIVATIONS], whole[MEMORY_ACTIVATIONS] / 2, 0.02);
+}
+END_TEST
+
+START_TEST(offloading_moves_memory_to_the_host_and_costs_time) {
+    const Estimate *kept = on_h100s("'llama-3.1-8b'", 8, "", "");
+    const Estimate *moved =
+        on_h100s("'llama-3.1-8b'", 8, "", "'offload': {'optimizer': true, 'activation_layers': 16}");
+    ck_assert_double_eq(kept->host_bytes_per_node, 0);
+    ck_assert_double_eq(moved->ranks[0].bytes[MEMORY_OPTIMIZER], 0);
+    ck_assert_double_lt(moved->ranks[0].bytes[MEMORY_ACTIVATIONS], 0.65 * kept->ranks[0].bytes[MEMORY_ACTIVATIONS]);
+    ck_assert_double_gt(moved->host_bytes_per_node, 16 * LLAMA_8B_PARAMETERS);
+    ck_assert_double_gt(moved->time_s[TIME_OFFLOAD], 0);
+    ck_assert(notes_contain(&moved->warnings, "host_memory_unchecked"));
+}
+END_TEST
+
+START_TEST(routing_skew_grows_the_expert_buffers) {
+    double balanced = on_h100s("'mixtral-8x7b'", 8, "", "'ep': 8")->ranks[0].bytes[MEMORY_EP_BUFFERS];
+    ck_assert_double_eq(balanced, 2 * 2048 * 2 * 4096.0 * 2);
+    static const char *const skews[] = {", 'moe_imbalance': 1.5", ", 'moe_capacity_factor': 1.5",
+                                        ", 'moe_tokens_per_expert': 6144"};
+    for (int i = 0; i < COUNT_OF(skews); i++) {
+        ck_assert_double_eq(on_h100s("'mixtral-8x7b'", 8, skews[i], "'ep': 8")->ranks[0].bytes[MEMORY_EP_BUFFERS],
+                            1.5 * balanced);
+    }
+}
+END_TEST
+
+START_TEST(limits_apply_to_each_pipeline_rank) {
+    const Estimate *estimate = priced(
+        "{'model': 'llama-3.1-8b', 'cluster': {'device': 'h100-sxm-80gb', 'devices': 8, 'memory_limit_gib': [79, 20]},"
+        " 'training': {'seq_len': 2048, 'global_batch': 64}, 'strategy': {'pp': 2}}");
+    ck_assert(!estimate->fits);
+    ck_assert_int_eq(estimate->worst_rank, 1);
+    ck_assert_double_gt(estimate->ranks[0].headroom_bytes, 0);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_zero_stage_shards_one_more_kind_of_state);
+    tcase_add_test(tests, experts_are_sharded_on_their_own_group);
+    tcase_add_loop_test(tests, activations_match_the_published_formulas, 0, 4);
+    tcase_add_test(tests, a_published_peak_is_met_within_one_percent);
+    tcase_add_test(tests, the_schedule_sets_the_microbatches_in_flight);
+    tcase_add_test(tests, frozen_weights_have_no_gradient_or_optimizer_state);
+    tcase_add_test(tests, offloading_moves_memory_to_the_host_and_costs_time);
+    tcase_add_test(tests, routing_skew_grows_the_expert_buffers);
+    tcase_add_test(tests, limits_apply_to_each_pipeline_rank);
+}
