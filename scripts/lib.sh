@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# shellcheck disable=SC2034 # for the scripts that build
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libarchive-dev libcsv-dev libcurl4-openssl-dev
     libjansson-dev libmicrohttpd-dev libsodium-dev libsqlite3-dev libyajl-dev libyaml-dev zlib1g-dev)
 

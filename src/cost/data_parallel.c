@@ -42,7 +42,7 @@ static Holders find_holders(const Layout *layout, WeightGroup group) {
     int stride = expert ? strategy->ep * strategy->etp : strategy->tp;
     int replicas =
         strategy->zero == 0 ? ranks : greatest_common_divisor(strategy->dp * strategy->cp / strategy->dp_shard, ranks);
-    int shards = ranks / replicas;
+    int shards = ranks / max_int(replicas, 1);
     return (Holders){links_group(links, shards, stride), links_group(links, replicas, stride * shards)};
 }
 
