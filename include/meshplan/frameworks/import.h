@@ -1,0 +1,40 @@
+/* A user's own config or launch script as a job spec. */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+
+#include "meshplan/base/problem.h"
+
+enum { IMPORT_MAX_BYTES = 1 << 20 };
+
+/* A Megatron script is taken for MindSpeed's by its flags or its device; IMPORT_MINDSPEED says so outright. */
+typedef enum { IMPORT_DETECT = -1, IMPORT_HUGGINGFACE, IMPORT_MINDFORMERS, IMPORT_MEGATRON, IMPORT_MINDSPEED } ImportFormat;
+
+extern const char *const import_format_names[];
+
+/* Whatever is not 0 or NULL here overrides the file. */
+typedef struct {
+    ImportFormat format;
+    const json_t *model; /* as a job spec's "model" */
+    const char *device;
+    int devices;
+    int seq_len;
+    int global_batch;
+    int vocab;
+} ImportOptions;
+
+typedef struct {
+    ImportFormat format;
+    json_t *spec;    /* without the keys in `missing`; once those are added it is a valid job spec */
+    json_t *missing; /* JSON pointers */
+    Notes warnings;
+} Import;
+
+/* Free the import whatever the status. */
+Status import_read(const char *text, size_t length, const ImportOptions *options, Import *import, Problem *problem);
+
+/* {"format", "spec", "missing", "warnings"}; NULL when memory runs out. */
+json_t *import_json(const Import *import);
+
+void import_free(Import *import);
