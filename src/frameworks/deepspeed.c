@@ -13,8 +13,10 @@ void deepspeed_write(Launch *launch) {
     training->precision = training->precision == PRECISION_FP8 ? PRECISION_BF16 : training->precision;
     training->param_dtype = training->precision == PRECISION_FP16 ? DTYPE_FP16 : DTYPE_BF16;
     training->optimizer.state_dtype = DTYPE_FP32;
-    notes_add(launch->notes, "own_program", "/model", "the training program builds the model%s%s as the meshplan key of the config describes",
-              strategy->pp > 1 ? ", splits it into stages" : "", strategy->recompute != RECOMPUTE_NONE ? " and checkpoints its layers" : "");
+    notes_add(launch->notes, "own_program", "/model",
+              "the training program builds the model%s%s as the meshplan key of the config describes",
+              strategy->pp > 1 ? ", splits it into stages" : "",
+              strategy->recompute != RECOMPUTE_NONE ? " and checkpoints its layers" : "");
 }
 
 static json_t *zero_json(const Launch *launch) {
@@ -42,20 +44,24 @@ static void set_parallelism(const Launch *launch, json_t **json) {
         codec_set_number(json, "sequence_parallel_size", strategy->cp);
     }
     if (strategy->ep > 1) {
-        codec_set(json, "expert_parallel", json_pack("{s:b, s:i, s:i}", "enabled", true, "autoep_size", strategy->ep,
-                                                     "expert_tensor_parallel_size", strategy->etp));
+        codec_set(json, "expert_parallel",
+                  json_pack("{s:b, s:i, s:i}", "enabled", true, "autoep_size", strategy->ep,
+                            "expert_tensor_parallel_size", strategy->etp));
     }
     if (strategy->pp > 1) {
-        codec_set(json, "pipeline", json_pack("{s:i, s:i}", "stages", strategy->pp, "activation_checkpoint_interval",
-                                              strategy->recompute == RECOMPUTE_FULL));
+        codec_set(json, "pipeline",
+                  json_pack("{s:i, s:i}", "stages", strategy->pp, "activation_checkpoint_interval",
+                            strategy->recompute == RECOMPUTE_FULL));
     }
     if (strategy->recompute == RECOMPUTE_FULL) {
-        codec_set(json, "activation_checkpointing", json_pack("{s:b}", "partition_activations", strategy->shard_recompute_input));
+        codec_set(json, "activation_checkpointing",
+                  json_pack("{s:b}", "partition_activations", strategy->shard_recompute_input));
     }
 }
 
 void deepspeed_finish(Launch *launch) {
-    static const char *const optimizers[] = {[OPTIMIZER_ADAM] = "AdamW", [OPTIMIZER_MUON] = "Muon", [OPTIMIZER_SGD] = "SGD"};
+    static const char *const optimizers[] = {
+        [OPTIMIZER_ADAM] = "AdamW", [OPTIMIZER_MUON] = "Muon", [OPTIMIZER_SGD] = "SGD"};
     const Training *training = &launch->job.training;
     const Strategy *strategy = launch->strategy;
     json_t *json = json_object();
@@ -65,7 +71,8 @@ void deepspeed_finish(Launch *launch) {
     codec_set_number(&json, "gradient_clipping", 1);
     codec_set(&json, precision_names[training->precision], json_pack("{s:b}", "enabled", true));
     codec_set(&json, "data_types", json_pack("{s:s}", "grad_accum_dtype", dtype_names[training->grad_dtype]));
-    codec_set(&json, "optimizer", json_pack("{s:s, s:{s:f}}", "type", optimizers[training->optimizer.kind], "params", "lr", 3e-4));
+    codec_set(&json, "optimizer",
+              json_pack("{s:s, s:{s:f}}", "type", optimizers[training->optimizer.kind], "params", "lr", 3e-4));
     if (training->optimizer.kind == OPTIMIZER_SGD) {
         codec_set_bool(&json, "zero_allow_untested_optimizer", true);
     }

@@ -8,8 +8,9 @@
 
 /* Where each gap is in a spec. */
 static const char *const gap_keys[GAP_COUNT][2] = {
-    {"model", "layers"},   {"model", "hidden"},    {"model", "heads"},      {"model", "ffn_hidden"},      {"model", "vocab"},
-    {"cluster", "device"}, {"cluster", "devices"}, {"training", "seq_len"}, {"training", "global_batch"},
+    {"model", "layers"},     {"model", "hidden"},     {"model", "heads"},
+    {"model", "ffn_hidden"}, {"model", "vocab"},      {"cluster", "device"},
+    {"cluster", "devices"},  {"training", "seq_len"}, {"training", "global_batch"},
 };
 
 /* It lets the codec check the rest of a spec, and is taken out again. */
@@ -55,8 +56,9 @@ bool draft_start_stages(Draft *draft) {
     Strategy *strategy = &draft->strategy;
     draft->has_strategy = true;
     if (strategy->pp > PIPELINE_MAX_RANKS || (int64_t)strategy->pp * strategy->vpp > PIPELINE_MAX_STAGES) {
-        problem_add(draft->problem, STATUS_INVALID, "/strategy/pp", "pp %d with vpp %d is more than %d ranks or %d stages",
-                    strategy->pp, strategy->vpp, PIPELINE_MAX_RANKS, PIPELINE_MAX_STAGES);
+        problem_add(draft->problem, STATUS_INVALID, "/strategy/pp",
+                    "pp %d with vpp %d is more than %d ranks or %d stages", strategy->pp, strategy->vpp,
+                    PIPELINE_MAX_RANKS, PIPELINE_MAX_STAGES);
     }
     if (draft_failed(draft)) {
         return false;
@@ -159,7 +161,8 @@ static void settle_batch(Draft *draft, Training *training) {
         in_file = scaled;
     }
     training->seq_len = settle(draft, GAP_SEQ_LEN, options->seq_len, training->seq_len, STAND_IN_SIZE);
-    training->global_batch = settle(draft, GAP_GLOBAL_BATCH, options->global_batch, in_file, (int)min_double((double)unit, INT32_MAX));
+    training->global_batch =
+        settle(draft, GAP_GLOBAL_BATCH, options->global_batch, in_file, (int)min_double((double)unit, INT32_MAX));
     bool counts_steps = draft->samples == 0 && !draft->gaps[GAP_GLOBAL_BATCH];
     double sequences = counts_steps ? draft->steps * training->global_batch : draft->samples;
     training->total_tokens = draft->gaps[GAP_SEQ_LEN] ? 0 : min_double(sequences * training->seq_len, 1e18);
@@ -205,7 +208,8 @@ static void settle_hccl(const Draft *draft, Job *job, const Strategy *strategy) 
         job->training.hccl_buffers.mode = HCCL_MANUAL;
         for (int group = 0; group < HCCL_GROUP_COUNT; group++) {
             double size_mib = draft->hccl_overrides_mib.values[group];
-            job->training.hccl_buffers.sizes_mib[group] = (int)min_double(size_mib > 0 ? size_mib : adaptive.values[group], HCCL_MAX_MIB);
+            job->training.hccl_buffers.sizes_mib[group] =
+                (int)min_double(size_mib > 0 ? size_mib : adaptive.values[group], HCCL_MAX_MIB);
         }
     }
 }
@@ -248,11 +252,12 @@ static Status settle_device(Draft *draft, Device *device) {
     const char *name = draft->options->device;
     draft->gaps[GAP_DEVICE] = name == NULL;
     if (name == NULL) {
-        *device = *device_preset_at(0);
+        *device = *device_preset_find("h100-sxm-80gb"); /* a stand-in that has every precision */
         return STATUS_OK;
     }
     json_t *json = codec_text(name);
-    Status status = json == NULL ? problem_no_memory(draft->problem) : codec_device_read(json, "?device", device, draft->problem);
+    Status status =
+        json == NULL ? problem_no_memory(draft->problem) : codec_device_read(json, "?device", device, draft->problem);
     json_decref(json);
     return status;
 }
@@ -265,7 +270,8 @@ Status draft_finish(Draft *draft, Import *import) {
     settle_devices(draft, &spec.job);
     settle_batch(draft, &spec.job.training);
     json_t *unchecked = spec_json(draft, &spec.job, &draft->strategy);
-    Status status = unchecked == NULL ? problem_no_memory(draft->problem) : codec_spec_read(unchecked, NULL, &spec, draft->problem);
+    Status status =
+        unchecked == NULL ? problem_no_memory(draft->problem) : codec_spec_read(unchecked, NULL, &spec, draft->problem);
     json_decref(unchecked);
     if (status != STATUS_OK) {
         return status;

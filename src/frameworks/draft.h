@@ -5,9 +5,6 @@
 #include "meshplan/domain/job.h"
 #include "meshplan/frameworks/import.h"
 
-/* Large enough for any real size, and small enough that the product of two fits in an int64_t many times over. */
-enum { DRAFT_MAX_SIZE = 1 << 26 };
-
 typedef enum {
     GAP_LAYERS,
     GAP_HIDDEN,
@@ -54,7 +51,8 @@ void draft_settle_model(Draft *draft);
 /* Call it once pp and vpp are read. Splits the layers evenly, and says whether the file's own split can be read. */
 bool draft_start_stages(Draft *draft);
 
-/* Sets `recompute` and its counts, from the layers of each stage that are recomputed fully and, after those, in part. */
+/* Sets `recompute` and its counts, from the layers of each stage that are recomputed fully and, after those, in part.
+ */
 void draft_set_recompute(Draft *draft, const uint16_t *full, const uint16_t *selective, unsigned modules);
 
 /* `has_experts` has one entry for each layer. Warns when the shape can only come close to the pattern. */

@@ -10,12 +10,28 @@
 #include "meshplan/codec/fields.h"
 #include "meshplan/codec/spec.h"
 
-const char *const export_format_names[] = {"megatron", "mindspeed", "mindformers", "torchtitan", "deepspeed", "slurm", "kubernetes", NULL};
+const char *const export_format_names[] = {"megatron",  "mindspeed", "mindformers", "torchtitan",
+                                           "deepspeed", "slurm",     "kubernetes",  NULL};
 const char *const torchtitan_dialect_names[] = {"toml", "cli", NULL};
 const char *const kubeflow_kind_names[] = {"trainjob", "pytorchjob", NULL};
-const char *const export_text_names[] = {"name", "data", "tokenizer", "script", "image", "namespace", "partition", "account", "time", NULL};
+const char *const export_text_names[] = {"name",      "data",      "tokenizer", "script", "image",
+                                         "namespace", "partition", "account",   "time",   NULL};
 
 enum { MAX_TEXT_BYTES = 1024, DEFAULT_STEPS = 1000 };
+
+/* By format, for those that are one framework's. */
+static const Framework targets[] = {FRAMEWORK_MEGATRON, FRAMEWORK_MINDSPEED, FRAMEWORK_MINDFORMERS,
+                                    FRAMEWORK_TORCHTITAN, FRAMEWORK_DEEPSPEED};
+
+Status export_default_framework(json_t *spec, ExportFormat format, Problem *problem) {
+    json_t *training = json_object_get(spec, "training");
+    bool is_open =
+        (int)format < COUNT_OF(targets) && json_is_object(training) && codec_member(training, "framework") == NULL;
+    if (is_open && json_object_set_new(training, "framework", json_string(framework_names[targets[format]])) != 0) {
+        return problem_no_memory(problem);
+    }
+    return STATUS_OK;
+}
 
 static void check_texts(const ExportOptions *options, Problem *problem) {
     for (int i = 0; i < EXPORT_TEXT_COUNT; i++) {
@@ -23,7 +39,8 @@ static void check_texts(const ExportOptions *options, Problem *problem) {
         if (text != NULL && (text[0] == '\0' || strlen(text) > MAX_TEXT_BYTES || !quote_is_printable(text))) {
             char pointer[32];
             text_format(pointer, sizeof pointer, "?%s", export_text_names[i]);
-            problem_add(problem, STATUS_INVALID, pointer, "must be one line of UTF-8 text, of 1 to %d bytes", MAX_TEXT_BYTES);
+            problem_add(problem, STATUS_INVALID, pointer, "must be one line of UTF-8 text, of 1 to %d bytes",
+                        MAX_TEXT_BYTES);
         }
     }
 }
@@ -36,22 +53,24 @@ static void check_rules(Launch *launch) {
         launch_refuse(launch, note->code, note->pointer, note->detail, note->hint);
     }
     const Placement *placement = &launch->placement;
-    if (placement->nodes * placement->devices_per_node != launch->job.cluster.devices && launch->options->format != EXPORT_DEEPSPEED) {
-        launch_refuse(launch, "whole_nodes", "/cluster/devices", "a launcher starts the same number of ranks on each node",
+    if (placement->nodes * placement->devices_per_node != launch->job.cluster.devices &&
+        launch->options->format != EXPORT_DEEPSPEED) {
+        launch_refuse(launch, "whole_nodes", "/cluster/devices",
+                      "a launcher starts the same number of ranks on each node",
                       "use whole nodes, or set cluster.devices_per_node to a divisor of the devices");
     }
 }
 
 static void start(Launch *launch, const JobSpec *spec) {
-    static const Framework targets[] = {FRAMEWORK_MEGATRON, FRAMEWORK_MINDSPEED, FRAMEWORK_MINDFORMERS, FRAMEWORK_TORCHTITAN, FRAMEWORK_DEEPSPEED};
     const ExportOptions *options = launch->options;
     Training *training = &launch->job.training;
     launch->job = spec->job;
     launch->strategy = &spec->strategy;
     launch->placement = placement_of(&spec->job.cluster, &spec->strategy);
     if ((int)options->format < COUNT_OF(targets) && targets[options->format] != training->framework) {
-        notes_add(launch->notes, "other_framework", "/training/framework", "the spec is for %s, and its training settings are kept for %s",
-                  framework_names[training->framework], framework_names[targets[options->format]]);
+        notes_add(launch->notes, "other_framework", "/training/framework",
+                  "the spec is for %s, and its training settings are kept for %s", framework_names[training->framework],
+                  framework_names[targets[options->format]]);
         training->framework = targets[options->format];
     }
     Overlap overlap = rules_overlap(&launch->job, launch->strategy);
@@ -60,7 +79,9 @@ static void start(Launch *launch, const JobSpec *spec) {
     training->overlap.cp = overlap.cp;
     training->overlap.ep = overlap.ep;
     double steps = ceil(training->total_tokens / training->seq_len / training->global_batch);
-    launch->steps = options->steps > 0 ? options->steps : steps > 0 ? (int)min_double(steps, EXPORT_MAX_STEPS) : DEFAULT_STEPS;
+    launch->steps = options->steps > 0 ? options->steps
+                    : steps > 0        ? (int)min_double(steps, EXPORT_MAX_STEPS)
+                                       : DEFAULT_STEPS;
 }
 
 /* For frameworks that have no config of their own: the user's program reads the spec. */
@@ -72,11 +93,14 @@ static void write_generic(Launch *launch) {
     json_decref(spec);
     launch->program = "train.py";
     launch_set_variable(launch, "MESHPLAN_JOB_SPEC", launch->config.name);
-    notes_add(launch->notes, "own_program", "/training/framework", "%s has no export of its own: the program must take its layout from the file that MESHPLAN_JOB_SPEC names",
-              framework_names[launch->job.training.framework]);
+    notes_add(
+        launch->notes, "own_program", "/training/framework",
+        "%s has no export of its own: the program must take its layout from the file that MESHPLAN_JOB_SPEC names",
+        framework_names[launch->job.training.framework]);
 }
 
-static void describe_change(Launch *launch, const char *pointer, const json_t *asked, const json_t *built, bool is_essential) {
+static void describe_change(Launch *launch, const char *pointer, const json_t *asked, const json_t *built,
+                            bool is_essential) {
     Buffer text = {0};
     buffer_printf(&text, "%s cannot be ", pointer);
     codec_dump(asked == NULL ? json_false() : asked, &text, launch->problem);
@@ -95,8 +119,15 @@ static void describe_change(Launch *launch, const char *pointer, const json_t *a
 
 /* A change to one of these would train another model, or train it another way. */
 static bool is_essential(const char *pointer) {
-    static const char *const pointers[] = {"/model/mlp", "/model/moe", "/model/mla", "/model/linear_attention", "/training/lora",
-                                           "/training/frozen_layers", "/training/precision", "/training/optimizer/kind", NULL};
+    static const char *const pointers[] = {"/model/mlp",
+                                           "/model/moe",
+                                           "/model/mla",
+                                           "/model/linear_attention",
+                                           "/training/lora",
+                                           "/training/frozen_layers",
+                                           "/training/precision",
+                                           "/training/optimizer/kind",
+                                           NULL};
     for (int i = 0; pointers[i] != NULL; i++) {
         if (strncmp(pointer, pointers[i], strlen(pointers[i])) == 0) {
             return strcmp(pointer, "/model/moe/shared_gate") != 0;
@@ -126,8 +157,9 @@ static void report_changes(Launch *launch, const char *pointer, json_t *asked, j
 
 static void write_framework(Launch *launch) {
     static void (*const writers[FRAMEWORK_COUNT])(Launch *) = {
-        [FRAMEWORK_MEGATRON] = megatron_write,     [FRAMEWORK_MINDSPEED] = megatron_write, [FRAMEWORK_MINDFORMERS] = mindformers_write,
-        [FRAMEWORK_TORCHTITAN] = torchtitan_write, [FRAMEWORK_DEEPSPEED] = deepspeed_write,
+        [FRAMEWORK_MEGATRON] = megatron_write,       [FRAMEWORK_MINDSPEED] = megatron_write,
+        [FRAMEWORK_MINDFORMERS] = mindformers_write, [FRAMEWORK_TORCHTITAN] = torchtitan_write,
+        [FRAMEWORK_DEEPSPEED] = deepspeed_write,
     };
     void (*writer)(Launch *) = writers[launch->job.training.framework];
     json_t *asked = codec_job_json(&launch->job, NULL);
@@ -144,7 +176,8 @@ static void write_framework(Launch *launch) {
 
 static bool estimate(Launch *launch) {
     return launch->problem->status == STATUS_OK &&
-           cost_estimate(&launch->job, launch->strategy, launch->options->calibration, &launch->estimate, NULL, launch->problem) == STATUS_OK;
+           cost_estimate(&launch->job, launch->strategy, launch->options->calibration, &launch->estimate, NULL,
+                         launch->problem) == STATUS_OK;
 }
 
 static void write_header(const Launch *launch, Buffer *out) {
@@ -157,10 +190,12 @@ static void write_header(const Launch *launch, Buffer *out) {
                 framework_names[job->training.framework], job->model.name[0] != '\0' ? job->model.name : "a model",
                 job->cluster.devices, job->cluster.device.name, s->dp, s->tp, s->pp, s->cp, s->ep);
     quote_comment(out, line);
-    buffer_printf(out, "# Estimated: %.3g s a step, %.0f tokens/s, %.1f of %.1f GiB on the fullest device.\n", estimate->step_time_s,
-                  estimate->tokens_per_s, worst->peak_device_bytes / BYTES_PER_GIB, worst->capacity_bytes / BYTES_PER_GIB);
+    buffer_printf(out, "# Estimated: %.3g s a step, %.0f tokens/s, %.1f of %.1f GiB on the fullest device.\n",
+                  estimate->step_time_s, estimate->tokens_per_s, worst->peak_device_bytes / BYTES_PER_GIB,
+                  worst->capacity_bytes / BYTES_PER_GIB);
     if (launch->placement.scale_up_block > launch->placement.devices_per_node) {
-        buffer_printf(out, "# Each %d consecutive ranks must share a scale-up domain.\n", launch->placement.scale_up_block);
+        buffer_printf(out, "# Each %d consecutive ranks must share a scale-up domain.\n",
+                      launch->placement.scale_up_block);
     }
     for (int i = 0; i < launch->notes->count; i++) {
         text_format(line, sizeof line, "Note: %s.", launch->notes->items[i].detail);

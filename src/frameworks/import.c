@@ -23,7 +23,8 @@ static ImportFormat detect(const char *text, size_t length) {
     if (contains(text, length, "model_config:") || contains(text, length, "parallel_config:")) {
         return IMPORT_MINDFORMERS;
     }
-    static const char *const flags[] = {"--num-layers", "--hidden-size", "--seq-length", "-parallel-size", "--micro-batch-size", NULL};
+    static const char *const flags[] = {"--num-layers",   "--hidden-size",      "--seq-length",
+                                        "-parallel-size", "--micro-batch-size", NULL};
     for (int i = 0; flags[i] != NULL; i++) {
         if (contains(text, length, flags[i])) {
             return IMPORT_MEGATRON;
@@ -60,7 +61,8 @@ static void keep_batch_only(json_t *spec) {
 Status import_read(const char *text, size_t length, const ImportOptions *options, Import *import, Problem *problem) {
     *import = (Import){.format = options->format};
     if (length > IMPORT_MAX_BYTES) {
-        return problem_add(problem, STATUS_TOO_LARGE, "", "the file has %zu bytes; a config has at most %d", length, IMPORT_MAX_BYTES);
+        return problem_add(problem, STATUS_TOO_LARGE, "", "the file has %zu bytes; a config has at most %d", length,
+                           IMPORT_MAX_BYTES);
     }
     if (length == 0) {
         return problem_add(problem, STATUS_MALFORMED, "", "the file is empty");
@@ -77,7 +79,8 @@ Status import_read(const char *text, size_t length, const ImportOptions *options
     } else if (import->format != IMPORT_DETECT) {
         megatron_read(text, length, &draft);
     } else {
-        problem_add(problem, STATUS_INVALID, "", "the file is no Hugging Face config, MindFormers YAML or Megatron script");
+        problem_add(problem, STATUS_INVALID, "",
+                    "the file is no Hugging Face config, MindFormers YAML or Megatron script");
         problem_hint(problem, "if it is one, name its format: huggingface, mindformers or megatron");
     }
     Status status = draft_finish(&draft, import);

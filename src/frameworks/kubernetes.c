@@ -9,7 +9,8 @@ static void check_name(Launch *launch, const char *pointer, const char *name) {
                  name[0] >= 'a' && name[length - 1] != '-';
     if (!valid) {
         problem_add(launch->problem, STATUS_INVALID, pointer, "is no Kubernetes name");
-        problem_hint(launch->problem, "use up to 63 lower-case letters, digits and inner dashes, starting with a letter");
+        problem_hint(launch->problem,
+                     "use up to 63 lower-case letters, digits and inner dashes, starting with a letter");
     }
 }
 
@@ -42,7 +43,8 @@ static void write_container(const Launch *launch, const char *resources_key, Buf
         buffer_printf(out, "%s # replace it: the working directory of the image must hold the training program",
                       framework_names[launch->job.training.framework]);
     }
-    buffer_printf(out, "\n%s:\n  limits:\n    %s: %d\n", resources_key, device_resource(launch), launch->placement.devices_per_node);
+    buffer_printf(out, "\n%s:\n  limits:\n    %s: %d\n", resources_key, device_resource(launch),
+                  launch->placement.devices_per_node);
     write_command(launch, out);
 }
 
@@ -64,7 +66,8 @@ void kubernetes_write(Launch *launch, const char *header, Buffer *out) {
     script_job_name(launch, name);
     check_name(launch, "?name", launch_text(launch, EXPORT_NAME, name));
     buffer_printf(out, "%sapiVersion: %s\nkind: %s\nmetadata:\n  name: \"%s\"\n", header,
-                  is_trainjob ? "trainer.kubeflow.org/v1alpha1" : "kubeflow.org/v1", is_trainjob ? "TrainJob" : "PyTorchJob", name);
+                  is_trainjob ? "trainer.kubeflow.org/v1alpha1" : "kubeflow.org/v1",
+                  is_trainjob ? "TrainJob" : "PyTorchJob", name);
     if (namespace != NULL) {
         check_name(launch, "?namespace", namespace);
         buffer_printf(out, "  namespace: \"%s\"\n", namespace);
@@ -72,8 +75,10 @@ void kubernetes_write(Launch *launch, const char *header, Buffer *out) {
     Buffer container = {0};
     write_container(launch, is_trainjob ? "resourcesPerNode" : "resources", &container);
     if (is_trainjob) {
-        buffer_printf(out, "spec:\n  runtimeRef:\n    name: torch-distributed\n  trainer:\n    numNodes: %d\n    numProcPerNode: %d\n",
-                      placement->nodes, placement->devices_per_node);
+        buffer_printf(
+            out,
+            "spec:\n  runtimeRef:\n    name: torch-distributed\n  trainer:\n    numNodes: %d\n    numProcPerNode: %d\n",
+            placement->nodes, placement->devices_per_node);
         quote_lines(out, "    ", buffer_text(&container));
     } else {
         buffer_printf(out, "spec:\n  nprocPerNode: \"%d\"\n  pytorchReplicaSpecs:\n", placement->devices_per_node);

@@ -30,8 +30,8 @@ typedef struct {
     Buffer environment; /* lines of shell */
     LaunchFile config;
     LaunchFile module;
-    bool uses_msrun;      /* else torchrun */
-    bool runs_module;     /* `program` goes after -m */
+    bool uses_msrun;  /* else torchrun */
+    bool runs_module; /* `program` goes after -m */
     const char *program;
     Buffer arguments; /* lines of a Bash array */
 } Launch;
@@ -50,7 +50,8 @@ void launch_flag(Launch *launch, const char *format, ...) PRINTF_LIKE(2, 3);
 void launch_flag_if(Launch *launch, bool wanted, const char *flag);
 void launch_flag_text(Launch *launch, const char *flag, const char *text);
 
-/* The largest of a per-stage array, and whether it covers all that `before` (which may be NULL) leaves of each stage. */
+/* The largest of a per-stage array, and whether it covers all that `before` (which may be NULL) leaves of each stage.
+ */
 int stages_largest(const Strategy *strategy, const uint16_t *counts);
 bool stages_covered(const Strategy *strategy, const uint16_t *counts, const uint16_t *before);
 bool stages_are_even(const Strategy *strategy);
@@ -62,7 +63,7 @@ static inline const char *python_bool(bool value) {
 /* quote.c */
 bool quote_is_printable(const char *text);
 void quote_shell(Buffer *out, const char *text);
-void quote_string(Buffer *out, const char *text); /* in double quotes, for YAML, TOML and Python alike */
+void quote_string(Buffer *out, const char *text);  /* in double quotes, for YAML, TOML and Python alike */
 void quote_comment(Buffer *out, const char *text); /* after "# ", in ASCII, wrapped */
 void quote_lines(Buffer *out, const char *prefix, const char *text);
 

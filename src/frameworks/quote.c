@@ -7,7 +7,8 @@ enum { COMMENT_COLUMNS = 116 };
 
 bool quote_is_printable(const char *text) {
     /* YAML takes the first two for line breaks, and refuses the rest, as it does the C1 controls. */
-    static const char *const refused[] = {"\xE2\x80\xA8", "\xE2\x80\xA9", "\xEF\xBB\xBF", "\xEF\xBF\xBE", "\xEF\xBF\xBF", NULL};
+    static const char *const refused[] = {"\xE2\x80\xA8", "\xE2\x80\xA9", "\xEF\xBB\xBF",
+                                          "\xEF\xBF\xBE", "\xEF\xBF\xBF", NULL};
     json_t *as_utf8 = json_string(text);
     bool printable = as_utf8 != NULL;
     json_decref(as_utf8);

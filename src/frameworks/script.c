@@ -24,7 +24,8 @@ void script_job_name(const Launch *launch, char name[64]) {
 static void write_file(const LaunchFile *file, Buffer *out) {
     if (file->name != NULL) {
         /* Nodes that share the folder all write it, and none may read half of it. */
-        buffer_printf(out, "\ndraft=$(mktemp %s.XXXXXX)\ncat >\"$draft\" <<'END_OF_FILE'\n%sEND_OF_FILE\nmv \"$draft\" %s\n",
+        buffer_printf(out,
+                      "\ndraft=$(mktemp %s.XXXXXX)\ncat >\"$draft\" <<'END_OF_FILE'\n%sEND_OF_FILE\nmv \"$draft\" %s\n",
                       file->name, buffer_text(&file->text), file->name);
     }
 }
@@ -64,13 +65,14 @@ void script_write_plain(const Launch *launch, const char *header, Buffer *out) {
     bool has_peers = launch->placement.nodes > 1;
     buffer_printf(out, "#!/usr/bin/env bash\n%s", header);
     if (has_peers) {
-        buffer_printf(out, "# Run it on each of the %d nodes, with MASTER_ADDR and NODE_RANK set.\n", launch->placement.nodes);
+        buffer_printf(out, "# Run it on each of the %d nodes, with MASTER_ADDR and NODE_RANK set.\n",
+                      launch->placement.nodes);
     }
     buffer_append_text(out, "# Arguments of this script are added to the flags.\n");
     write_preparation(launch, out);
     buffer_append_text(out, "exec ");
-    write_launcher(launch, has_peers ? "\"${MASTER_ADDR:?}\"" : "\"${MASTER_ADDR:-127.0.0.1}\"", "\"${MASTER_PORT:-29500}\"",
-                   has_peers ? "\"${NODE_RANK:?}\"" : "0", out);
+    write_launcher(launch, has_peers ? "\"${MASTER_ADDR:?}\"" : "\"${MASTER_ADDR:-127.0.0.1}\"",
+                   "\"${MASTER_PORT:-29500}\"", has_peers ? "\"${NODE_RANK:?}\"" : "0", out);
     write_program_and_arguments(launch, out);
 }
 
@@ -78,7 +80,8 @@ void script_write_plain(const Launch *launch, const char *header, Buffer *out) {
 void script_write_in_pod(const Launch *launch, Buffer *out) {
     write_preparation(launch, out);
     buffer_append_text(out, "exec ");
-    write_launcher(launch, "\"${PET_MASTER_ADDR:-127.0.0.1}\"", "\"${PET_MASTER_PORT:-29500}\"", "\"${PET_NODE_RANK:-0}\"", out);
+    write_launcher(launch, "\"${PET_MASTER_ADDR:-127.0.0.1}\"", "\"${PET_MASTER_PORT:-29500}\"",
+                   "\"${PET_NODE_RANK:-0}\"", out);
     write_program_and_arguments(launch, out);
 }
 
@@ -102,7 +105,8 @@ static void write_directive(Launch *launch, ExportText which, const char *option
     if (text != NULL && text[strspn(text, plain)] != '\0') {
         char pointer[32];
         text_format(pointer, sizeof pointer, "?%s", export_text_names[which]);
-        problem_add(launch->problem, STATUS_INVALID, pointer, "may hold only letters, digits and _-+.,:@ in an #SBATCH line");
+        problem_add(launch->problem, STATUS_INVALID, pointer,
+                    "may hold only letters, digits and _-+.,:@ in an #SBATCH line");
     } else if (text != NULL) {
         buffer_printf(out, "#SBATCH --%s=%s\n", option, text);
     }
@@ -116,7 +120,8 @@ void script_write_slurm(Launch *launch, const char *header, Buffer *out) {
     write_directive(launch, EXPORT_NAME, "job-name", name, out);
     buffer_printf(out, "#SBATCH --nodes=%d\n#SBATCH --ntasks-per-node=1\n", placement->nodes);
     bool is_ascend = launch->job.cluster.device.family == FAMILY_ASCEND;
-    buffer_printf(out, is_ascend ? "#SBATCH --gres=npu:%d\n" : "#SBATCH --gpus-per-node=%d\n", placement->devices_per_node);
+    buffer_printf(out, is_ascend ? "#SBATCH --gres=npu:%d\n" : "#SBATCH --gpus-per-node=%d\n",
+                  placement->devices_per_node);
     if (placement->devices_per_node == launch->job.cluster.devices_per_node) {
         buffer_append_text(out, "#SBATCH --exclusive\n#SBATCH --mem=0\n");
     }
@@ -130,9 +135,10 @@ void script_write_slurm(Launch *launch, const char *header, Buffer *out) {
     write_directive(launch, EXPORT_TIME, "time", launch->options->texts[EXPORT_TIME], out);
     buffer_append_text(out, header);
     write_preparation(launch, out);
-    buffer_append_text(out, "MASTER_ADDR=$(scontrol show hostnames \"$SLURM_JOB_NODELIST\" | sed -n 1p)\nexport MASTER_ADDR\n\n"
-                            "# Each node expands its own rank, so that consecutive ranks run on neighbouring nodes.\n"
-                            "# shellcheck disable=SC2016\nsrun --kill-on-bad-exit=1 ");
+    buffer_append_text(
+        out, "MASTER_ADDR=$(scontrol show hostnames \"$SLURM_JOB_NODELIST\" | sed -n 1p)\nexport MASTER_ADDR\n\n"
+             "# Each node expands its own rank, so that consecutive ranks run on neighbouring nodes.\n"
+             "# shellcheck disable=SC2016\nsrun --kill-on-bad-exit=1 ");
     if (launch->options->texts[EXPORT_IMAGE] != NULL) {
         buffer_append_text(out, "--container-image=");
         quote_shell(out, launch->options->texts[EXPORT_IMAGE]);

@@ -1,6 +1,8 @@
 /* A job and its strategy as what a framework or a scheduler takes. */
 #pragma once
 
+#include <jansson.h>
+
 #include "meshplan/base/buffer.h"
 #include "meshplan/domain/calibration.h"
 #include "meshplan/domain/job.h"
@@ -54,6 +56,9 @@ typedef struct {
     const char *media_type;
     Notes notes; /* where the target departs from the spec; the text holds them too */
 } Export;
+
+/* Makes a spec that names no framework one for the format's, so that its defaults are that framework's too. */
+Status export_default_framework(json_t *spec, ExportFormat format, Problem *problem);
 
 /* A strategy that the target cannot run is STATUS_INVALID, with an error for each broken rule that has its code. */
 Status export_write(const JobSpec *spec, const ExportOptions *options, Export *export, Problem *problem);

@@ -8,8 +8,17 @@
 
 enum { IMPORT_MAX_BYTES = 1 << 20 };
 
+/* Of any size in a file: large enough for real ones, and small enough that no product of two overflows. */
+enum { IMPORT_MAX_SIZE = 1 << 26 };
+
 /* A Megatron script is taken for MindSpeed's by its flags or its device; IMPORT_MINDSPEED says so outright. */
-typedef enum { IMPORT_DETECT = -1, IMPORT_HUGGINGFACE, IMPORT_MINDFORMERS, IMPORT_MEGATRON, IMPORT_MINDSPEED } ImportFormat;
+typedef enum {
+    IMPORT_DETECT = -1,
+    IMPORT_HUGGINGFACE,
+    IMPORT_MINDFORMERS,
+    IMPORT_MEGATRON,
+    IMPORT_MINDSPEED
+} ImportFormat;
 
 extern const char *const import_format_names[];
 
@@ -22,6 +31,7 @@ typedef struct {
     int seq_len;
     int global_batch;
     int vocab;
+    const char *env; /* "NAME=VALUE,..." for a script to find set; the names 1 to 9 are its arguments */
 } ImportOptions;
 
 typedef struct {

@@ -75,9 +75,15 @@ static json_t *add_words(Flags *flags, json_t *values, const json_t *words, size
 
 /* How much a command looks like a training run: 0 for not at all. */
 static int command_score(const json_t *words) {
-    static const char *const signs[] = {"--num-layers",       "--hidden-size",      "--seq-length",
-                                        "--micro-batch-size", "--global-batch-size", "--tensor-model-parallel-size",
-                                        "--pipeline-model-parallel-size", "--train-iters", "--train-samples"};
+    static const char *const signs[] = {"--num-layers",
+                                        "--hidden-size",
+                                        "--seq-length",
+                                        "--micro-batch-size",
+                                        "--global-batch-size",
+                                        "--tensor-model-parallel-size",
+                                        "--pipeline-model-parallel-size",
+                                        "--train-iters",
+                                        "--train-samples"};
     unsigned seen = 0;
     for (size_t i = 2; i < json_array_size(words); i++) {
         const char *word = word_at(words, i) + strspn(word_at(words, i), " \t\n");
@@ -87,6 +93,19 @@ static int command_score(const json_t *words) {
         }
     }
     return is_flag(word_at(words, 1)) ? 0 : __builtin_popcount(seen);
+}
+
+static void refuse_other_programs(Flags *flags, const json_t *words) {
+    static const char *const programs[] = {"pretrain_bert.py", "pretrain_t5.py", "pretrain_mamba.py"};
+    for (size_t i = 1; i < json_array_size(words); i++) {
+        for (int program = 0; program < COUNT_OF(programs); program++) {
+            if (strstr(word_at(words, i), programs[program]) != NULL && !draft_failed(flags->draft)) {
+                problem_add(flags->draft->problem, STATUS_INVALID, "",
+                            "line %d: %s trains no decoder-only transformer, so it cannot be priced",
+                            (int)json_integer_value(json_array_get(words, 0)), programs[program]);
+            }
+        }
+    }
 }
 
 static bool collect_command(Flags *flags) {
@@ -101,9 +120,11 @@ static bool collect_command(Flags *flags) {
         best_score = max_int(score, best_score);
     }
     if (best != NULL && equals > 1) {
-        notes_add(flags->draft->warnings, "several_runs", "", "the script starts %d runs; this is the first, on line %d",
-                  equals, (int)json_integer_value(json_array_get(best, 0)));
+        notes_add(flags->draft->warnings, "several_runs", "",
+                  "the script starts %d runs; this is the first, on line %d", equals,
+                  (int)json_integer_value(json_array_get(best, 0)));
     }
+    refuse_other_programs(flags, best);
     add_words(flags, NULL, best, 1, false);
     return best != NULL;
 }
@@ -151,7 +172,8 @@ static void warn_of_hidden_flags(Flags *flags) {
             const char *word = word_at(values, i);
             char name[SHELL_GAP_NAME_SIZE];
             shell_gap_name(word, name, sizeof name);
-            bool holds_flags = strcasestr(name, "arg") != NULL || strcasestr(name, "opt") != NULL || strcasestr(name, "flag") != NULL;
+            bool holds_flags =
+                strcasestr(name, "arg") != NULL || strcasestr(name, "opt") != NULL || strcasestr(name, "flag") != NULL;
             if (word[0] == SHELL_UNSET[0] && shell_is_empty(word) && holds_flags && strstr(names, name) == NULL) {
                 size_t used = strlen(names);
                 text_format(names + used, sizeof names - used, used == 0 ? "%s" : ", %s", name);
@@ -159,13 +181,19 @@ static void warn_of_hidden_flags(Flags *flags) {
         }
     }
     if (names[0] != '\0') {
-        notes_add(flags->draft->warnings, "unset_variable", "", "the file uses but never sets %s: flags in there are not seen", names);
+        notes_add(flags->draft->warnings, "unset_variable", "",
+                  "the file uses but never sets %s: flags in there are not seen", names);
     }
 }
 
 static bool has_training_flag(const Flags *flags) {
-    static const char *const names[] = {"num-layers", "hidden-size", "seq-length", "micro-batch-size", "global-batch-size",
-                                        "tensor-model-parallel-size", "pipeline-model-parallel-size"};
+    static const char *const names[] = {"num-layers",
+                                        "hidden-size",
+                                        "seq-length",
+                                        "micro-batch-size",
+                                        "global-batch-size",
+                                        "tensor-model-parallel-size",
+                                        "pipeline-model-parallel-size"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         if (json_object_get(flags->values, names[i]) != NULL) {
             return true;
@@ -177,7 +205,8 @@ static bool has_training_flag(const Flags *flags) {
 bool flags_read(const char *text, size_t length, Draft *draft, Flags *flags) {
     *flags = (Flags){.draft = draft, .values = json_object()};
     check_memory(flags, flags->values != NULL);
-    if (draft_failed(draft) || shell_read(text, length, &flags->script, draft->problem) != STATUS_OK) {
+    if (draft_failed(draft) ||
+        shell_read(text, length, draft->options->env, &flags->script, draft->problem) != STATUS_OK) {
         return false;
     }
     bool has_command = collect_command(flags);
@@ -188,12 +217,14 @@ bool flags_read(const char *text, size_t length, Draft *draft, Flags *flags) {
     check_memory(flags, flags->unread != NULL);
     if (!draft_failed(draft) && !has_training_flag(flags)) {
         problem_add(draft->problem, STATUS_INVALID, "", "the file holds no training command");
-        problem_hint(draft->problem, "give the script that passes --num-layers, --seq-length and the like; put any file that it sources in front of it");
+        problem_hint(draft->problem, "give the script that passes --num-layers, --seq-length and the like; put any "
+                                     "file that it sources in front of it");
     }
     if (flags->script.guessed_line > 0) {
-        notes_add(draft->warnings, "condition_assumed", "",
-                  "the condition on line %d needs running to decide: files were taken to exist, and programs to succeed",
-                  flags->script.guessed_line);
+        notes_add(
+            draft->warnings, "condition_assumed", "",
+            "the condition on line %d needs running to decide: files were taken to exist, and programs to succeed",
+            flags->script.guessed_line);
     }
     warn_of_hidden_flags(flags);
     return !draft_failed(draft);
@@ -242,7 +273,8 @@ const char *flag_text(Flags *flags, const char *name, const char *fallback) {
         char gap[SHELL_GAP_NAME_SIZE];
         shell_gap_name(text, gap, sizeof gap);
         flag_refuse(flags, name, "depends on %s, which the file does not give", gap);
-        problem_hint(flags->draft->problem, "set the value at the top of the file: no script is run, and no environment read");
+        problem_hint(flags->draft->problem,
+                     "give it with env, as NAME=VALUE or 1=VALUE for an argument: no script is run");
     }
     return text == NULL || shell_has_gap(text) ? fallback : text;
 }
@@ -266,7 +298,8 @@ double flag_number(Flags *flags, const char *name, double fallback) {
 int flag_integer(Flags *flags, const char *name, int lowest, int highest, int fallback) {
     const char *text = flag_text(flags, name, NULL);
     double number = fallback;
-    if (text != NULL && (!parse_number(text, &number) || number != floor(number) || number < lowest || number > highest)) {
+    if (text != NULL &&
+        (!parse_number(text, &number) || number != floor(number) || number < lowest || number > highest)) {
         flag_refuse(flags, name, "must be a whole number from %d to %d, not \"%.40s\"", lowest, highest, text);
         return fallback;
     }
@@ -280,7 +313,8 @@ int flag_size(Flags *flags, const char *name, int highest) {
     }
     char gap[SHELL_GAP_NAME_SIZE];
     shell_gap_name(text, gap, sizeof gap);
-    notes_add(flags->draft->warnings, "unset_variable", "", "--%s depends on %s, which the file does not give", name, gap);
+    notes_add(flags->draft->warnings, "unset_variable", "", "--%s depends on %s, which the file does not give", name,
+              gap);
     return 0;
 }
 

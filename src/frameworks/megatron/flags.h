@@ -7,8 +7,8 @@
 typedef struct {
     Draft *draft;
     ShellScript script;
-    json_t *values;  /* name, without dashes in front and with '-' for '_': [value, ...] */
-    json_t *unread;  /* the same, less the flags that were looked up */
+    json_t *values; /* name, without dashes in front and with '-' for '_': [value, ...] */
+    json_t *unread; /* the same, less the flags that were looked up */
     bool is_mindspeed;
 } Flags;
 

@@ -39,7 +39,8 @@ static void read_cluster(Flags *flags) {
     static const char *const per_node_sources[] = {
         "nproc-per-node",  "local-worker-num",  "num-gpus",       "gpus-per-node",  "ntasks-per-node",
         "--gpus-per-node", "--ntasks-per-node", "$GPUS_PER_NODE", "$NPUS_PER_NODE", NULL};
-    static const char *const node_sources[] = {"nnodes", "num-nodes", "nodes", "--nodes", "$NNODES", "$NUM_NODES", NULL};
+    static const char *const node_sources[] = {"nnodes",  "num-nodes",  "nodes", "--nodes",
+                                               "$NNODES", "$NUM_NODES", NULL};
     static const char *const total_sources[] = {"worker-num", "ntasks", "np", "$WORLD_SIZE", NULL};
     Draft *draft = flags->draft;
     int per_node = first_count(flags, per_node_sources);
@@ -58,9 +59,9 @@ static void read_cluster(Flags *flags) {
 static void read_context(Flags *flags) {
     static const char *const types[] = {"p2p", "a2a", "a2a+p2p", "allgather", "all_gather", NULL};
     static const CpAlgo by_type[] = {CP_RING, CP_ULYSSES, CP_HYBRID, CP_ALLGATHER, CP_ALLGATHER};
-    static const CpAlgo by_name[] = {
-        [HCCL_CP_ULYSSES] = CP_ULYSSES, [HCCL_CP_RING] = CP_RING,              [HCCL_CP_HYBRID] = CP_HYBRID,
-        [HCCL_CP_ADAPTIVE] = CP_RING,   [HCCL_CP_HYBRID_ADAPTIVE] = CP_HYBRID, [HCCL_CP_KV_ALLGATHER] = CP_ALLGATHER};
+    static const CpAlgo by_name[] = {[HCCL_CP_ULYSSES] = CP_ULYSSES,        [HCCL_CP_RING] = CP_RING,
+                                     [HCCL_CP_HYBRID] = CP_HYBRID,          [HCCL_CP_ADAPTIVE] = CP_RING,
+                                     [HCCL_CP_HYBRID_ADAPTIVE] = CP_HYBRID, [HCCL_CP_KV_ALLGATHER] = CP_ALLGATHER};
     Strategy *strategy = &flags->draft->strategy;
     strategy->cp = flag_integer(flags, "context-parallel-size", 1, CLUSTER_MAX_DEVICES, 1);
     if (strategy->cp == 1) {
@@ -73,7 +74,9 @@ static void read_context(Flags *flags) {
     }
     int degree = flag_integer(flags, "hierarchical-context-parallel-sizes", 1, CLUSTER_MAX_DEVICES, 1);
     degree = flag_integer(flags, "ulysses-degree-in-cp", 1, CLUSTER_MAX_DEVICES, degree);
-    strategy->ulysses_degree = strategy->cp_algo == CP_HYBRID ? degree : strategy->cp_algo == CP_ULYSSES ? strategy->cp : 1;
+    strategy->ulysses_degree = strategy->cp_algo == CP_HYBRID    ? degree
+                               : strategy->cp_algo == CP_ULYSSES ? strategy->cp
+                                                                 : 1;
     if (strategy->cp_algo == CP_RING || strategy->cp_algo == CP_HYBRID) {
         strategy->cp_window = flag_integer(flags, "cp-window-size", 1, CLUSTER_MAX_DEVICES, 1);
         flags->draft->training.overlap.cp = !flags->is_mindspeed || flag_given(flags, "use-cp-send-recv-overlap");
@@ -118,7 +121,8 @@ static void read_experts(Flags *flags) {
     training->overlap.ep = ANY_GIVEN(flags, "overlap-moe-expert-parallel-comm", "moe-fb-overlap",
                                      "moe-alltoall-overlap-comm", "moe-allgather-overlap-comm");
     if (!flag_given(flags, "moe-grouped-gemm")) {
-        draft_warn_unmodelled(draft, "running experts one by one", "they are priced as with --moe-grouped-gemm, which is faster");
+        draft_warn_unmodelled(draft, "running experts one by one",
+                              "they are priced as with --moe-grouped-gemm, which is faster");
     }
 }
 
@@ -136,12 +140,14 @@ static void read_sharding(Flags *flags) {
     }
     draft->shard_replicas = flag_integer(flags, "num-distributed-optimizer-instances", 1, CLUSTER_MAX_DEVICES, 1);
     if (flag_lists(flags, "outer-dp-sharding-strategy", "optim")) {
-        draft_warn_unmodelled(draft, "--outer-dp-sharding-strategy optim", "optimizer state is priced as replicated over the groups");
+        draft_warn_unmodelled(draft, "--outer-dp-sharding-strategy optim",
+                              "optimizer state is priced as replicated over the groups");
     }
     strategy->offload_optimizer = ANY_GIVEN(flags, "optimizer-cpu-offload", "swap-optimizer");
     if (flag_number(flags, "optimizer-offload-fraction", 1) < 1 && strategy->offload_optimizer) {
         strategy->offload_optimizer = false;
-        draft_warn_unmodelled(draft, "--optimizer-offload-fraction below 1", "the optimizer is priced as staying on the device");
+        draft_warn_unmodelled(draft, "--optimizer-offload-fraction below 1",
+                              "the optimizer is priced as staying on the device");
     }
 }
 
@@ -160,14 +166,17 @@ static void read_precision(Flags *flags) {
         training->softmax_dtype = DTYPE_FP32;
     }
     if (!fp16 && !bf16) {
-        draft_warn_unmodelled(draft, "fp32 training, which is what a run without --bf16 or --fp16 does,", "it is priced as bf16");
+        draft_warn_unmodelled(draft, "fp32 training, which is what a run without --bf16 or --fp16 does,",
+                              "it is priced as bf16");
     }
 }
 
 static void read_optimizer(Flags *flags, Training *training) {
     static const char *const moments[] = {"fp32", "bf16", "fp16", "fp8", NULL};
     const char *kind = flag_text(flags, "optimizer", "adam");
-    training->optimizer.kind = strstr(kind, "muon") != NULL ? OPTIMIZER_MUON : strcmp(kind, "sgd") == 0 ? OPTIMIZER_SGD : OPTIMIZER_ADAM;
+    training->optimizer.kind = strstr(kind, "muon") != NULL ? OPTIMIZER_MUON
+                               : strcmp(kind, "sgd") == 0   ? OPTIMIZER_SGD
+                                                            : OPTIMIZER_ADAM;
     if (training->optimizer.kind == OPTIMIZER_ADAM && strcmp(kind, "adam") != 0) {
         draft_warn_unmodelled(flags->draft, kind, "the optimizer is priced as Adam");
     }
@@ -187,10 +196,14 @@ static void read_lora(Flags *flags, Training *training) {
         const char *module;
         unsigned targets;
     } modules[] = {
-        {"linear_qkv", LORA_Q | LORA_K | LORA_V}, {"query_key_value", LORA_Q | LORA_K | LORA_V},
-        {"linear_proj", LORA_O},                  {"dense", LORA_O},
-        {"linear_fc1", LORA_GATE | LORA_UP},      {"dense_h_to_4h", LORA_GATE | LORA_UP},
-        {"linear_fc2", LORA_DOWN},                {"dense_4h_to_h", LORA_DOWN},
+        {"linear_qkv", LORA_Q | LORA_K | LORA_V},
+        {"query_key_value", LORA_Q | LORA_K | LORA_V},
+        {"linear_proj", LORA_O},
+        {"dense", LORA_O},
+        {"linear_fc1", LORA_GATE | LORA_UP},
+        {"dense_h_to_4h", LORA_GATE | LORA_UP},
+        {"linear_fc2", LORA_DOWN},
+        {"dense_4h_to_h", LORA_DOWN},
     };
     if (!flag_given(flags, "lora-target-modules")) {
         return;
@@ -200,13 +213,14 @@ static void read_lora(Flags *flags, Training *training) {
         targets |= flag_lists(flags, "lora-target-modules", modules[i].module) ? modules[i].targets : 0;
     }
     training->lora.targets = targets != 0 ? targets : training->lora.targets;
-    training->lora.rank = flag_integer(flags, "lora-r", 1, DRAFT_MAX_SIZE, 16);
+    training->lora.rank = flag_integer(flags, "lora-r", 1, IMPORT_MAX_SIZE, 16);
     training->lora.base_dtype = flag_given(flags, "qlora") ? DTYPE_NF4 : training->lora.base_dtype;
 }
 
 static void read_kernels(Flags *flags, Training *training) {
     bool is_local = flag_lists(flags, "transformer-impl", "local") || flag_given(flags, "use-legacy-models");
-    bool is_unfused = flag_lists(flags, "attention-backend", "unfused") || flag_lists(flags, "attention-backend", "local");
+    bool is_unfused =
+        flag_lists(flags, "attention-backend", "unfused") || flag_lists(flags, "attention-backend", "local");
     training->flash_attention = flag_given(flags, "use-flash-attn") || flags->draft->strategy.cp > 1 ||
                                 (!is_local && !is_unfused && !flags->is_mindspeed);
     double dropout = flag_number(flags, "hidden-dropout", 0.1);
@@ -223,9 +237,11 @@ static void read_overlaps(Flags *flags) {
     bool overlaps_tp = ANY_GIVEN(flags, "tp-comm-overlap", "use-ascend-mc2", "use-mc2", "use-ascend-coc");
     training->overlap.tp = overlaps_tp || (training->overlap.tp && (strategy->tp == 1 || !strategy->sequence_parallel));
     bool overlaps_gradients = flag_given(flags, "overlap-grad-reduce");
-    training->overlap.dp = overlaps_gradients || strategy->schedule == SCHEDULE_DUALPIPE_V || flag_given(flags, "use-torch-fsdp2");
+    training->overlap.dp =
+        overlaps_gradients || strategy->schedule == SCHEDULE_DUALPIPE_V || flag_given(flags, "use-torch-fsdp2");
     if (!flag_given(flags, "overlap-param-gather") && overlaps_gradients && strategy->zero == 1) {
-        draft_warn_unmodelled(flags->draft, "--overlap-grad-reduce without --overlap-param-gather", "both are priced as overlapped");
+        draft_warn_unmodelled(flags->draft, "--overlap-grad-reduce without --overlap-param-gather",
+                              "both are priced as overlapped");
     }
 }
 
@@ -241,21 +257,23 @@ static void read_hccl(Flags *flags) {
     if (sizes != NULL && adaptive) {
         hccl_parse_list(sizes, "/--hccl-group-buffer", &draft->hccl_overrides_mib, draft->problem);
     } else if (sizes != NULL) {
-        notes_add(draft->warnings, "no_effect", "/training/hccl_buffers", "MindSpeed ignores --hccl-group-buffer without --hccl-group-buffer-adaptive");
+        notes_add(draft->warnings, "no_effect", "/training/hccl_buffers",
+                  "MindSpeed ignores --hccl-group-buffer without --hccl-group-buffer-adaptive");
     }
 }
 
 /* The length of a run is often left to the caller, and only gives the days to train. */
 static double optional_number(Flags *flags, const char *name) {
     const char *text = json_string_value(json_array_get(json_object_get(flags->values, name), 0));
-    return flag_given(flags, name) && text != NULL && !shell_has_gap(text) ? max_double(flag_number(flags, name, 0), 0) : 0;
+    return flag_given(flags, name) && text != NULL && !shell_has_gap(text) ? max_double(flag_number(flags, name, 0), 0)
+                                                                           : 0;
 }
 
 static void read_batch(Flags *flags) {
     Draft *draft = flags->draft;
-    draft->strategy.micro_batch = flag_integer(flags, "micro-batch-size", 1, DRAFT_MAX_SIZE, 1);
-    draft->training.seq_len = flag_size(flags, "seq-length", DRAFT_MAX_SIZE);
-    draft->training.global_batch = flag_size(flags, "global-batch-size", DRAFT_MAX_SIZE);
+    draft->strategy.micro_batch = flag_integer(flags, "micro-batch-size", 1, IMPORT_MAX_SIZE, 1);
+    draft->training.seq_len = flag_size(flags, "seq-length", IMPORT_MAX_SIZE);
+    draft->training.global_batch = flag_size(flags, "global-batch-size", IMPORT_MAX_SIZE);
     if (!flag_given(flags, "global-batch-size") && flag_given(flags, "micro-batch-size")) {
         draft->replica_batch = draft->strategy.micro_batch;
     }

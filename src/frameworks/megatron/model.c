@@ -7,7 +7,7 @@
 #include "meshplan/base/text.h"
 
 static int width(Flags *flags, const char *name, int fallback) {
-    return flag_integer(flags, name, 0, DRAFT_MAX_SIZE, fallback);
+    return flag_integer(flags, name, 0, IMPORT_MAX_SIZE, fallback);
 }
 
 /* Older MindSpeed releases spell some flags differently. */
@@ -17,8 +17,10 @@ static int width_by_either(Flags *flags, const char *name, const char *old_name,
 
 static void refuse_other_architectures(Flags *flags) {
     static const char *const signs[][2] = {
-        {"hybrid-override-pattern", "a Mamba hybrid"}, {"hybrid-layer-pattern", "a Mamba hybrid"},
-        {"is-hybrid-model", "a Mamba hybrid"},         {"mamba-state-dim", "a Mamba model"},
+        {"hybrid-override-pattern", "a Mamba hybrid"},
+        {"hybrid-layer-pattern", "a Mamba hybrid"},
+        {"is-hybrid-model", "a Mamba hybrid"},
+        {"mamba-state-dim", "a Mamba model"},
         {"encoder-num-layers", "an encoder-decoder model"},
         {"heterogeneous-layers-config-path", "a model whose layers differ in shape"},
     };
@@ -35,16 +37,16 @@ static int read_vocab(Flags *flags) {
         const char *tokenizer;
         int vocab;
     } fixed_sizes[] = {{"GPT2BPETokenizer", 50257}, {"Llama2Tokenizer", 32000}};
-    int padded = flag_size(flags, "padded-vocab-size", DRAFT_MAX_SIZE);
-    int vocab = flag_size(flags, "vocab-size", DRAFT_MAX_SIZE);
+    int padded = flag_size(flags, "padded-vocab-size", IMPORT_MAX_SIZE);
+    int vocab = flag_size(flags, "vocab-size", IMPORT_MAX_SIZE);
     const ImportOptions *options = flags->draft->options;
     /* MindSpeed-LLM builds the embedding from the padded size, whatever the other says. */
     vocab = vocab == 0 || (flags->is_mindspeed && padded > 0 && abs(padded - vocab) > vocab / 8) ? padded : vocab;
     for (int i = 0; i < COUNT_OF(fixed_sizes) && vocab == 0 && options->vocab == 0 && options->model == NULL; i++) {
         if (flag_lists(flags, "tokenizer-type", fixed_sizes[i].tokenizer)) {
             vocab = fixed_sizes[i].vocab;
-            notes_add(flags->draft->warnings, "vocab_assumed", "/model/vocab", "the vocabulary is taken to be %s's usual %d",
-                      fixed_sizes[i].tokenizer, vocab);
+            notes_add(flags->draft->warnings, "vocab_assumed", "/model/vocab",
+                      "the vocabulary is taken to be %s's usual %d", fixed_sizes[i].tokenizer, vocab);
             notes_hint(flags->draft->warnings, "give vocab if your tokenizer's differs");
         }
     }
@@ -58,11 +60,12 @@ static void read_mlp(Flags *flags, Model *model) {
     geglu |= flag_given(flags, "gelu-tanh"); /* MindSpeed-LLM gates this one too */
     model->mlp = swiglu || geglu ? MLP_SWIGLU : MLP_GELU;
     int usual = swiglu ? 8 * model->hidden / 3 / 64 * 64 : 4 * model->hidden;
-    model->ffn_hidden = flag_given(flags, "ffn-hidden-size") ? flag_size(flags, "ffn-hidden-size", DRAFT_MAX_SIZE) : usual;
+    model->ffn_hidden =
+        flag_given(flags, "ffn-hidden-size") ? flag_size(flags, "ffn-hidden-size", IMPORT_MAX_SIZE) : usual;
 }
 
 static void read_attention(Flags *flags, Model *model) {
-    int groups = flag_integer(flags, "num-query-groups", 1, DRAFT_MAX_SIZE, 1);
+    int groups = flag_integer(flags, "num-query-groups", 1, IMPORT_MAX_SIZE, 1);
     model->kv_heads = flag_given(flags, "group-query-attention") ? groups : 0;
     model->head_dim = width(flags, "kv-channels", 0);
     model->attention_sinks = flag_lists(flags, "softmax-type", "learnable");
@@ -105,7 +108,8 @@ static void read_full_layers(Flags *flags, const char *name, int *leading, int *
             best_misses = min_int(misses, best_misses);
         }
         if (best_misses > 0) {
-            notes_add(flags->draft->warnings, "approximated", "/model", "--%s has no period: %d layers are priced as the other kind", name, best_misses);
+            notes_add(flags->draft->warnings, "approximated", "/model",
+                      "--%s has no period: %d layers are priced as the other kind", name, best_misses);
         }
     }
 }
@@ -113,7 +117,8 @@ static void read_full_layers(Flags *flags, const char *name, int *leading, int *
 static void read_window(Flags *flags, WindowShape *window) {
     const char *sides = flag_text(flags, "window-size", "");
     long left = strtol(sides + strspn(sides, "(["), NULL, 10);
-    window->tokens = left >= 0 && left < DRAFT_MAX_SIZE && sides[0] != '\0' ? (int)left + 1 : 0; /* and the token itself */
+    window->tokens =
+        left >= 0 && left < IMPORT_MAX_SIZE && sides[0] != '\0' ? (int)left + 1 : 0; /* and the token itself */
     read_full_layers(flags, "window-attn-skip-freq", &window->full_layers, &window->full_every);
     window->tokens = width(flags, "sliding-window", window->tokens);
     if (flag_given(flags, "interleave-sliding-window")) {
@@ -147,7 +152,7 @@ static void read_experts(Flags *flags, Model *model) {
     moe->experts = width(flags, "num-experts", 0);
     moe->top_k = width(flags, "moe-router-topk", 2);
     moe->expert_ffn_hidden = width_by_either(flags, "moe-ffn-hidden-size", "moe-intermediate-size", model->ffn_hidden);
-    int shared = (int)min_double((double)width(flags, "n-shared-experts", 0) * moe->expert_ffn_hidden, DRAFT_MAX_SIZE);
+    int shared = (int)min_double((double)width(flags, "n-shared-experts", 0) * moe->expert_ffn_hidden, IMPORT_MAX_SIZE);
     moe->shared_ffn_hidden = width(flags, "moe-shared-expert-intermediate-size", shared);
     moe->shared_gate = flag_given(flags, "moe-shared-expert-gate");
     moe->shared_gate |= flag_given(flags, "shared-expert-gate");
@@ -174,7 +179,7 @@ static void read_positions(Flags *flags, Model *model) {
     bool rotary = flag_given(flags, "use-rotary-position-embeddings");
     const char *kind = flag_text(flags, "position-embedding-type", "learned_absolute");
     if (!rotary && strcmp(kind, "learned_absolute") == 0) {
-        model->learned_positions = flag_size(flags, "max-position-embeddings", DRAFT_MAX_SIZE);
+        model->learned_positions = flag_size(flags, "max-position-embeddings", IMPORT_MAX_SIZE);
     }
 }
 
@@ -207,8 +212,8 @@ static int read_layers(Flags *flags) {
 void megatron_read_model(Flags *flags) {
     Model *model = &flags->draft->model;
     refuse_other_architectures(flags);
-    model->hidden = flag_size(flags, "hidden-size", DRAFT_MAX_SIZE);
-    model->heads = flag_size(flags, "num-attention-heads", DRAFT_MAX_SIZE);
+    model->hidden = flag_size(flags, "hidden-size", IMPORT_MAX_SIZE);
+    model->heads = flag_size(flags, "num-attention-heads", IMPORT_MAX_SIZE);
     model->vocab = read_vocab(flags);
     model->mtp_layers = width_by_either(flags, "mtp-num-layers", "num-nextn-predict-layers", 0);
     model->tied_embeddings = !flag_given(flags, "untie-embeddings-and-output-weights");

@@ -23,7 +23,8 @@ static int read_vpp(Flags *flags, int padded_slots) {
         return vpp;
     }
     if (padded_slots % ((int64_t)strategy->pp * per_stage) != 0) {
-        flag_refuse(flags, per_stage_flag, "%d does not divide the %d layers over %d pipeline ranks", per_stage, padded_slots, strategy->pp);
+        flag_refuse(flags, per_stage_flag, "%d does not divide the %d layers over %d pipeline ranks", per_stage,
+                    padded_slots, strategy->pp);
         return 1;
     }
     return padded_slots / strategy->pp / per_stage;
@@ -70,7 +71,8 @@ static bool read_layout(Flags *flags, NumberList *layout) {
         return false;
     }
     if (layout->length % strategy->pp != 0) {
-        flag_refuse(flags, layout_flag, "has %d stages, which %d pipeline ranks do not divide", layout->length, strategy->pp);
+        flag_refuse(flags, layout_flag, "has %d stages, which %d pipeline ranks do not divide", layout->length,
+                    strategy->pp);
         return false;
     }
     if (mtp_is_apart) {
@@ -136,7 +138,8 @@ static unsigned read_modules(Flags *flags) {
         modules |= (unsigned)flag_lists(flags, "recompute-modules", names[bit]) << bit;
     }
     if (flag_lists(flags, "recompute-modules", "shared_experts")) {
-        draft_warn_unmodelled(flags->draft, "--recompute-modules shared_experts", "their activations are priced as stored");
+        draft_warn_unmodelled(flags->draft, "--recompute-modules shared_experts",
+                              "their activations are priced as stored");
     }
     return flag_given(flags, "recompute-modules") ? modules : MODULE_ATTENTION;
 }
@@ -163,7 +166,8 @@ static Recomputation read_recomputation(Flags *flags) {
     static const char *const methods[] = {"uniform", "block", NULL};
     enum { ALL = LIST_MAX_LENGTH };
     Recomputation recomputation = {.counts_by_rank = flag_given(flags, "enable-recompute-layers-per-pp-rank")};
-    int granularity = flag_choice(flags, "recompute-granularity", granularities, flag_given(flags, "checkpoint-activations") ? 1 : -1);
+    int granularity = flag_choice(flags, "recompute-granularity", granularities,
+                                  flag_given(flags, "checkpoint-activations") ? 1 : -1);
     bool is_block = flag_choice(flags, "recompute-method", methods, 0) == 1;
     int layers = flag_integer(flags, "recompute-num-layers", 0, ALL, 1);
     unsigned modules = read_modules(flags);
@@ -171,7 +175,8 @@ static Recomputation read_recomputation(Flags *flags) {
     if (granularity == 1 && !selective) {
         recomputation.full = is_block ? layers : ALL;
         if (!is_block && layers > 1) {
-            draft_warn_unmodelled(flags->draft, "--recompute-method uniform over several layers", "each layer is priced as its own checkpoint");
+            draft_warn_unmodelled(flags->draft, "--recompute-method uniform over several layers",
+                                  "each layer is priced as its own checkpoint");
         }
     }
     modules = (selective ? modules : 0) | (flag_given(flags, "moe-layer-recompute") ? MODULE_MOE : 0);
@@ -212,11 +217,14 @@ void megatron_read_stages(Flags *flags) {
         int layers = 0;
         for (int i = 0; i < slots.of_stage[stage]; i++) {
             int turn = dealt ? i * strategy->vpp + stage / strategy->pp : i;
+            /* For these MindSpeed works a layer's place out as if every rank had one even stage. */
+            int selective_turn =
+                strategy->schedule == SCHEDULE_INTERLEAVED ? turn : slot % max_int(slots.total / strategy->pp, 1);
             bool is_layer = !slots.is_empty[slot++];
             bool is_full = turn < recomputation.full || recomputation.full == LIST_MAX_LENGTH;
             layers += is_layer;
             full[stage] += is_layer && is_full;
-            selective[stage] += is_layer && !is_full && turn < recomputation.full + recomputation.selective;
+            selective[stage] += is_layer && !is_full && selective_turn < recomputation.full + recomputation.selective;
         }
         strategy->stage_layers[stage] = (uint16_t)layers;
         strategy->offload_layers[stage] = (uint16_t)min_int(offloaded, layers - full[stage] - selective[stage]);

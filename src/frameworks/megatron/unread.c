@@ -39,12 +39,17 @@ static const struct {
     {"microbatch-group-size-per-virtual-pipeline-stage", "micro-batches are priced in groups of pp"},
     {"reset-attention-mask variable-seq-lengths no-pad-to-seq-lengths neat-pack pack dataloader-inter-document-masking",
      shorter_attention},
-    {"enable-dsa-indexer use-sparse-flash-attn kv-compress enable-mla-absorb sliding-window-size", "attention is priced as dense"},
-    {"moe-expert-capacity-factor moe-train-capacity-factor moe-model-type num-zero-experts moe-expert-rank-capacity-factor",
+    {"enable-dsa-indexer use-sparse-flash-attn kv-compress enable-mla-absorb sliding-window-size",
+     "attention is priced as dense"},
+    {"moe-expert-capacity-factor moe-train-capacity-factor moe-model-type num-zero-experts "
+     "moe-expert-rank-capacity-factor",
      "routing is priced as balanced and dropless"},
     {"rampup-batch-size step-batch-size-schedule", "every step is priced at the full global batch"},
-    {"vision-model-type img-h enable-mhc enable-mhc-connections moe-latent-size cla-share-factor o-lora-rank", left_out},
-    {"is-pairwise-dataset perform-rl-step dpo-loss-type", "it is priced as plain training of one model"},
+    {"*vision* img-* patch-dim freeze-ViT freeze-LM enable-mhc enable-mhc-connections moe-latent-size cla-share-factor "
+     "o-lora-rank",
+     left_out},
+    {"is-pairwise-dataset perform-rl-step dpo-loss-type grpo-* rl-* langrl-* inference-*",
+     "it is priced as plain training of one model"},
     {"deepspeed deepspeed-config zero-stage yaml-cfg use-checkpoint-args fsdp2-config-path layerzero-config",
      "what it takes from another file is not seen"},
     {"automated-pipeline* auto-parallel auto-settings", "the layout is priced as the flags give it"},
@@ -61,15 +66,20 @@ static const char harmless[] =
     "num-workers *prompt* handler-name stage finetune no-shared-storage *gloo* ai-framework shape-order "
     "*attention-mask* sparse-mode *-tockens mla-* enable-mla-scale-* coc-* tp-x tp-y enable-*-with-* hccl-op-mode "
     "enable-*-convert model-type-hf hf-cfg-dir *-path *-dir tiktoken-* no-mmap-bin-files no-check-for-* no-shuffle "
-    "te-rng-tracker use-precision-aware-optimizer apply-* *-multiplier-scale scale-* *-softcapping query-pre-attn-scalar "
-    "add-rmsnorm-offset input-embeds-norm input-jitter skip-bias-add squared-relu openai-gelu alibi-* square-alibi-mask "
+    "te-rng-tracker use-precision-aware-optimizer apply-* *-multiplier-scale scale-* *-softcapping "
+    "query-pre-attn-scalar "
+    "add-rmsnorm-offset input-embeds-norm input-jitter skip-bias-add squared-relu openai-gelu alibi-* "
+    "square-alibi-mask "
     "fill-neg-inf enable-thinking pad-to-multiple-of padded-* fix-sub-seq-length swap-optimizer-times swap-modules "
     "empty-unused-memory-level ddp-* *-num-layers index-* dsa-* mamba-* use-triton-* no-enable-linear-qkv "
     "offload-modules cuda-graph-* container-* mpi output error trust-remote-code enable-experimental glu-linear-offset "
-    "activation-func-clamp-value no-barrier-* no-persist-layer-norm context-parallel-algo cp-* use-cp-send-recv-overlap "
+    "activation-func-clamp-value no-barrier-* no-persist-layer-norm context-parallel-algo cp-* "
+    "use-cp-send-recv-overlap "
     "ulysses-degree-in-cp kv-head-repeat-before-uly-alltoall expert-*-parallel-size moe-grouped-gemm "
     "moe-token-dispatcher-type moe-flex-dispatcher-backend num-layer-list *-pipeline-stage use-flash-attn "
-    "kill-on-bad-exit export enable-token-rearrange-opt use-cpu-initialization hysteresis mock-data";
+    "kill-on-bad-exit export enable-token-rearrange-opt use-cpu-initialization hysteresis mock-data "
+    "use-legacy-models mscale* megatron-fsdp-* DDP-impl redirects nvtx-* short-seq-prob workers output-prefix "
+    "enable-high-availability enable-hbmfault-repair swiglu-limit original-seq-len max-batch-size use-te";
 
 static const char mindspeed_only[] =
     "use-fused-rmsnorm use-fused-swiglu use-fused-rotary-pos-emb context-parallel-algo noop-layers num-layer-list "
@@ -96,8 +106,12 @@ bool megatron_is_mindspeed_flag(const char *name) {
 }
 
 static void append_flag(char *list, size_t size, const char *name) {
+    static const char more[] = " and more";
     size_t used = strlen(list);
-    text_format(list + used, size - used, used == 0 ? "--%s" : ", --%s", name);
+    if (strstr(list, more) == NULL) {
+        bool has_room = used + strlen(", --") + strlen(name) + sizeof more < size;
+        text_format(list + used, size - used, !has_room ? more : used == 0 ? "--%s" : ", --%s", name);
+    }
 }
 
 void megatron_warn_unread(Flags *flags) {
@@ -122,6 +136,7 @@ void megatron_warn_unread(Flags *flags) {
         }
     }
     if (unknown[0] != '\0') {
-        notes_add(flags->draft->warnings, "unknown_flags", "", "these flags are not known, and are not priced: %s", unknown);
+        notes_add(flags->draft->warnings, "unknown_flags", "", "these flags are not known, and are not priced: %s",
+                  unknown);
     }
 }

@@ -15,12 +15,14 @@ static void write_context(Launch *launch) {
     if (!launch_is_mindspeed(launch)) {
         launch_flag(launch, "--cp-comm-type %s", types[strategy->cp_algo]);
         if (strategy->cp_algo == CP_HYBRID) {
-            launch_flag(launch, "--hierarchical-context-parallel-sizes %d %d", strategy->ulysses_degree, strategy->cp / strategy->ulysses_degree);
+            launch_flag(launch, "--hierarchical-context-parallel-sizes %d %d", strategy->ulysses_degree,
+                        strategy->cp / strategy->ulysses_degree);
         }
         training->overlap.cp |= has_ring;
         return;
     }
-    launch_flag(launch, "--context-parallel-algo %s", hccl_cp_algo_names[hccl_job_arguments(&launch->job, strategy).cp_algo]);
+    launch_flag(launch, "--context-parallel-algo %s",
+                hccl_cp_algo_names[hccl_job_arguments(&launch->job, strategy).cp_algo]);
     if (strategy->cp_algo == CP_HYBRID) {
         launch_flag(launch, "--ulysses-degree-in-cp %d", strategy->ulysses_degree);
     }
@@ -46,13 +48,15 @@ static void write_experts(Launch *launch) {
     bool tp_extends_ep = launch_is_mindspeed(launch) && hccl_job_arguments(&launch->job, strategy).tp_extends_ep;
     launch_flag(launch, "--expert-model-parallel-size %d", tp_extends_ep ? strategy->ep / strategy->tp : strategy->ep);
     launch_flag(launch, tp_extends_ep ? "--moe-tp-extend-ep" : "--expert-tensor-parallel-size %d", strategy->etp);
-    launch_flag(launch, "--moe-token-dispatcher-type %s", is_flex ? "flex" : moe_dispatcher_names[training->moe_dispatcher]);
+    launch_flag(launch, "--moe-token-dispatcher-type %s",
+                is_flex ? "flex" : moe_dispatcher_names[training->moe_dispatcher]);
     if (is_flex) {
         launch_flag(launch, "--moe-flex-dispatcher-backend %s", moe_dispatcher_names[training->moe_dispatcher]);
         launch_flag(launch, "--moe-router-dtype fp32");
     }
     launch_flag(launch, "--moe-grouped-gemm");
-    launch_flag_if(launch, training->moe_dispatcher != DISPATCHER_ALLGATHER || !launch_is_mindspeed(launch), "--moe-permute-fusion");
+    launch_flag_if(launch, training->moe_dispatcher != DISPATCHER_ALLGATHER || !launch_is_mindspeed(launch),
+                   "--moe-permute-fusion");
     if (training->moe_capacity_factor > 0) {
         launch_flag(launch, "--moe-expert-capacity-factor %.15g", training->moe_capacity_factor);
         launch_flag(launch, "--moe-pad-expert-input-to-capacity");
@@ -66,7 +70,8 @@ static void write_experts(Launch *launch) {
 }
 
 static bool needs_transformer_engine(const Launch *launch) {
-    return launch->job.training.precision == PRECISION_FP8 || (launch->strategy->cp > 1 && launch->strategy->cp_algo == CP_ALLGATHER);
+    return launch->job.training.precision == PRECISION_FP8 ||
+           (launch->strategy->cp > 1 && launch->strategy->cp_algo == CP_ALLGATHER);
 }
 
 static void write_tensor_overlap(Launch *launch) {
@@ -94,7 +99,8 @@ static void write_sharding(Launch *launch) {
         launch_flag_if(launch, !launch_is_mindspeed(launch), "--ckpt-format fsdp_dtensor");
     }
     if (strategy->dp_shard < strategy->dp * strategy->cp) {
-        launch_flag(launch, "--num-distributed-optimizer-instances %d", strategy->dp * strategy->cp / strategy->dp_shard);
+        launch_flag(launch, "--num-distributed-optimizer-instances %d",
+                    strategy->dp * strategy->cp / strategy->dp_shard);
     }
     launch_flag_if(launch, training->overlap.dp, "--overlap-grad-reduce");
     launch_flag_if(launch, training->overlap.dp && strategy->zero >= 1, "--overlap-param-gather");
@@ -139,7 +145,8 @@ static void write_optimizer(Launch *launch, Training *training) {
     launch_flag(launch, "--optimizer %s", optimizer_kind_names[training->optimizer.kind]);
     launch_flag_if(launch, offloads, launch_is_mindspeed(launch) ? "--swap-optimizer" : "--optimizer-cpu-offload");
     *state = *state == DTYPE_INT8 ? DTYPE_FP8 : *state;
-    launch_flag_if(launch, *state != DTYPE_FP32 || (offloads && !launch_is_mindspeed(launch)), "--use-precision-aware-optimizer");
+    launch_flag_if(launch, *state != DTYPE_FP32 || (offloads && !launch_is_mindspeed(launch)),
+                   "--use-precision-aware-optimizer");
     if (*state != DTYPE_FP32) {
         launch_flag(launch, "--exp-avg-dtype %s", dtype_names[*state]);
         launch_flag(launch, "--exp-avg-sq-dtype %s", dtype_names[*state]);
@@ -177,7 +184,10 @@ static void write_lora(Launch *launch, Training *training) {
     static const struct {
         const char *module;
         unsigned targets;
-    } modules[] = {{"linear_qkv", LORA_Q | LORA_K | LORA_V}, {"linear_proj", LORA_O}, {"linear_fc1", LORA_GATE | LORA_UP}, {"linear_fc2", LORA_DOWN}};
+    } modules[] = {{"linear_qkv", LORA_Q | LORA_K | LORA_V},
+                   {"linear_proj", LORA_O},
+                   {"linear_fc1", LORA_GATE | LORA_UP},
+                   {"linear_fc2", LORA_DOWN}};
     training->frozen_layers = 0;
     training->lora.rank = launch_is_mindspeed(launch) ? training->lora.rank : 0;
     if (training->lora.rank == 0) {
@@ -225,7 +235,10 @@ static void write_run(Launch *launch) {
         launch_flag_text(launch, "--data-path", data);
     }
     bool is_mindspeed = launch_is_mindspeed(launch);
-    launch_flag(launch, "--tokenizer-type %s", tokenizer == NULL ? "NullTokenizer" : is_mindspeed ? "PretrainedFromHF" : "HuggingFaceTokenizer");
+    launch_flag(launch, "--tokenizer-type %s",
+                tokenizer == NULL ? "NullTokenizer"
+                : is_mindspeed    ? "PretrainedFromHF"
+                                  : "HuggingFaceTokenizer");
     if (tokenizer != NULL) {
         launch_flag_text(launch, is_mindspeed ? "--tokenizer-name-or-path" : "--tokenizer-model", tokenizer);
     }
@@ -237,7 +250,8 @@ static void write_environment(Launch *launch) {
     bool is_mindspeed = launch_is_mindspeed(launch);
     bool needs_more = launch->strategy->zero >= 2 || (training->overlap.ep && !is_mindspeed);
     launch_set_variable(launch, "CUDA_DEVICE_MAX_CONNECTIONS", !needs_more ? "1" : is_mindspeed ? "2" : "32");
-    launch_set_variable(launch, is_mindspeed ? "PYTORCH_NPU_ALLOC_CONF" : "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True");
+    launch_set_variable(launch, is_mindspeed ? "PYTORCH_NPU_ALLOC_CONF" : "PYTORCH_CUDA_ALLOC_CONF",
+                        "expandable_segments:True");
     if (is_mindspeed) {
         launch_set_variable(launch, "HCCL_CONNECT_TIMEOUT", "1800");
         return;

@@ -29,7 +29,8 @@ static bool is_linear(LayerKind kind) {
 static void write_window(Launch *launch, WindowShape *window) {
     window->kind = WINDOW_SLIDING;
     if (launch_is_mindspeed(launch)) {
-        bool alternates = window->full_every == 2 && launch->job.model.norms_per_layer == 4; /* only Gemma's layer does */
+        bool alternates =
+            window->full_every == 2 && launch->job.model.norms_per_layer == 4; /* only Gemma's layer does */
         launch_flag(launch, alternates ? "--interleave-sliding-window %d" : "--sliding-window %d", window->tokens);
         *window = (WindowShape){.tokens = window->tokens, .full_every = alternates ? 2 : 0};
         return;
@@ -121,7 +122,8 @@ static void write_experts(Launch *launch, MoeShape *moe) {
     if (moe->shared_ffn_hidden > 0) {
         launch_flag(launch, "--moe-shared-expert-intermediate-size %d", moe->shared_ffn_hidden);
     }
-    launch_flag_if(launch, moe->shared_gate, launch_is_mindspeed(launch) ? "--shared-expert-gate" : "--moe-shared-expert-gate");
+    launch_flag_if(launch, moe->shared_gate,
+                   launch_is_mindspeed(launch) ? "--shared-expert-gate" : "--moe-shared-expert-gate");
     if (launch_is_mindspeed(launch)) {
         moe->every = 1;
         if (moe->dense_layers > 0) {
@@ -152,7 +154,7 @@ static void write_norms_and_biases(Launch *launch, Model *model) {
 
 /* MindSpeed-LLM's plain layer has none of these parts. */
 static void write_layer_spec(Launch *launch, const Model *model) {
-    const char *spec = model->mla.kv_lora_rank > 0             ? "deepseek"
+    const char *spec = model->mla.kv_lora_rank > 0               ? "deepseek"
                        : model->linear_attention.value_heads > 0 ? "qwen3_next"
                        : model->norms_per_layer == 4             ? "gemma2"
                        : model->moe.shared_gate                  ? "qwen2_moe"
@@ -167,7 +169,8 @@ void megatron_write_model(Launch *launch) {
     Model *model = &launch->job.model;
     int slots_per_stage = megatron_padded_slots(launch);
     launch_heading(launch, "Model");
-    launch_flag(launch, "--num-layers %d", slots_per_stage > 0 ? slots_per_stage * strategy_stages(launch->strategy) : model->layers);
+    launch_flag(launch, "--num-layers %d",
+                slots_per_stage > 0 ? slots_per_stage * strategy_stages(launch->strategy) : model->layers);
     launch_flag(launch, "--hidden-size %d", model->hidden);
     launch_flag(launch, "--ffn-hidden-size %d", model->ffn_hidden);
     launch_flag_if(launch, model->mlp == MLP_SWIGLU, "--swiglu");

@@ -11,13 +11,14 @@ static bool counts_selective_layers(const Strategy *strategy) {
 }
 
 /*
- * --num-layer-list has no virtual stages, and MindSpeed finds a layer's place in its stage, and checks the dense layers,
- * as if the stages were even.
+ * --num-layer-list has no virtual stages, and MindSpeed finds a layer's place in its stage, and checks the dense
+ * layers, as if the stages were even.
  */
 int megatron_padded_slots(const Launch *launch) {
     const Strategy *strategy = launch->strategy;
     bool needs_even_stages = strategy->vpp > 1 || counts_selective_layers(strategy) ||
-                             stages_largest(strategy, strategy->selective_layers) > 0 || launch->job.model.moe.dense_layers > 0;
+                             stages_largest(strategy, strategy->selective_layers) > 0 ||
+                             launch->job.model.moe.dense_layers > 0;
     for (int stage = 0; stage < strategy_stages(strategy); stage++) {
         needs_even_stages |= strategy->stage_layers[stage] == 0;
     }
@@ -32,7 +33,8 @@ static void write_mindspeed_stages(Launch *launch, Buffer *list) {
     if (strategy->schedule == SCHEDULE_DUALPIPE_V) {
         launch_flag(launch, "--schedules-method dualpipev");
     } else if (strategy->vpp > 1) {
-        launch_flag(launch, "--num-layers-per-virtual-pipeline-stage %d", stages_largest(strategy, strategy->stage_layers));
+        launch_flag(launch, "--num-layers-per-virtual-pipeline-stage %d",
+                    stages_largest(strategy, strategy->stage_layers));
     }
     if (stages_are_even(strategy)) {
         return;
@@ -56,7 +58,8 @@ static bool only_the_ends_differ(const Strategy *strategy) {
     bool fits = strategy->vpp == 1;
     for (int stage = 0; stage < strategy->pp; stage++) {
         bool is_end = stage == 0 || stage == strategy->pp - 1;
-        fits &= strategy->stage_layers[stage] > 0 && (is_end || strategy->stage_layers[stage] == strategy->stage_layers[1]);
+        fits &=
+            strategy->stage_layers[stage] > 0 && (is_end || strategy->stage_layers[stage] == strategy->stage_layers[1]);
     }
     return fits;
 }
@@ -117,7 +120,8 @@ static void write_counted_module(Launch *launch, RecomputeModule module, const c
 
 void megatron_write_recompute(Launch *launch) {
     const Strategy *strategy = launch->strategy;
-    const uint16_t *selective = strategy->recompute == RECOMPUTE_FULL ? strategy->selective_layers : strategy->recompute_layers;
+    const uint16_t *selective =
+        strategy->recompute == RECOMPUTE_FULL ? strategy->selective_layers : strategy->recompute_layers;
     int full_layers = strategy->recompute == RECOMPUTE_FULL ? stages_largest(strategy, strategy->recompute_layers) : 0;
     if (full_layers > 0) {
         bool everywhere = stages_covered(strategy, strategy->recompute_layers, NULL);
@@ -136,7 +140,8 @@ void megatron_write_recompute(Launch *launch) {
     if (launch_is_mindspeed(launch)) {
         if (strategy->schedule == SCHEDULE_DUALPIPE_V && counts_selective_layers(strategy)) {
             launch_refuse(launch, "dualpipe_selective_layers", "/strategy/recompute_layers",
-                          "under DualPipeV, mindspeed cannot count the layers that it recomputes selectively", "recompute all of them, or use interleaved");
+                          "under DualPipeV, mindspeed cannot count the layers that it recomputes selectively",
+                          "recompute all of them, or use interleaved");
         }
         write_counted_module(launch, MODULE_ACTIVATION, "--recompute-activation-function", selective);
         write_counted_module(launch, MODULE_NORM, "--recompute-norm", selective);

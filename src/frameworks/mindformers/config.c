@@ -25,7 +25,7 @@ Node config_find(Node parent, const char *keys) {
 int config_integer(Config *config, Node parent, const char *keys, int lowest, int fallback) {
     Node node = config_find(parent, keys);
     if (node.value != NULL) {
-        codec_read_int(node.value, node.pointer.text, lowest, DRAFT_MAX_SIZE, &fallback, config->draft->problem);
+        codec_read_int(node.value, node.pointer.text, lowest, IMPORT_MAX_SIZE, &fallback, config->draft->problem);
     }
     return fallback;
 }
@@ -33,7 +33,8 @@ int config_integer(Config *config, Node parent, const char *keys, int lowest, in
 double config_number(Config *config, Node parent, const char *keys, double fallback) {
     Node node = config_find(parent, keys);
     if (node.value != NULL) {
-        codec_read_real(node.value, node.pointer.text, -DRAFT_MAX_SIZE, DRAFT_MAX_SIZE, &fallback, config->draft->problem);
+        codec_read_real(node.value, node.pointer.text, -IMPORT_MAX_SIZE, IMPORT_MAX_SIZE, &fallback,
+                        config->draft->problem);
     }
     return fallback;
 }

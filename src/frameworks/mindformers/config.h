@@ -28,6 +28,3 @@ const char *config_text(Node parent, const char *keys, const char *fallback);
 
 void mindformers_read_model(Config *config);
 void mindformers_read_stages(Config *config);
-
-/* The RecomputeModule bit that a select_recompute pattern names, or 0. */
-unsigned mindformers_pattern_module(const char *pattern);

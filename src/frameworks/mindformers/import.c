@@ -10,7 +10,7 @@
 /* The sequence length of a dataset is in its loader, or in one of the loader's handlers. */
 static int find_seq_length(const json_t *value) {
     const json_t *own = json_object_get(value, "seq_length");
-    if (json_is_integer(own) && json_integer_value(own) > 0 && json_integer_value(own) <= DRAFT_MAX_SIZE) {
+    if (json_is_integer(own) && json_integer_value(own) > 0 && json_integer_value(own) <= IMPORT_MAX_SIZE) {
         return (int)json_integer_value(own);
     }
     int found = 0;
@@ -42,7 +42,8 @@ static void read_precision(Config *config) {
     if (compute == DTYPE_FP32) {
         draft_warn_unmodelled(config->draft, "compute_dtype float32", "it is priced as bf16");
     }
-    training->param_dtype = read_dtype(config, "param_init_type params_dtype", config->is_legacy ? DTYPE_FP16 : DTYPE_FP32);
+    training->param_dtype =
+        read_dtype(config, "param_init_type params_dtype", config->is_legacy ? DTYPE_FP16 : DTYPE_FP32);
     training->grad_dtype = training->param_dtype; /* the accumulators are clones of the weights */
     training->softmax_dtype = read_dtype(config, "softmax_compute_type softmax_compute_dtype", DTYPE_FP32);
 }
@@ -52,10 +53,21 @@ static void read_lora(Config *config, Node pet) {
         const char *part;
         unsigned targets;
     } parts[] = {
-        {"wq", LORA_Q},       {"wk", LORA_K},         {"wv", LORA_V},         {"wo", LORA_O},
-        {"w1", LORA_GATE},    {"w3", LORA_UP},        {"w2", LORA_DOWN},      {"dense1", LORA_Q},
-        {"dense2", LORA_K},   {"dense3", LORA_V},     {"linear_proj", LORA_O}, {"linear_fc2", LORA_DOWN},
-        {"qkv", LORA_Q | LORA_K | LORA_V}, {"query_key_value", LORA_Q | LORA_K | LORA_V}, {"linear_fc1", LORA_GATE | LORA_UP},
+        {"wq", LORA_Q},
+        {"wk", LORA_K},
+        {"wv", LORA_V},
+        {"wo", LORA_O},
+        {"w1", LORA_GATE},
+        {"w3", LORA_UP},
+        {"w2", LORA_DOWN},
+        {"dense1", LORA_Q},
+        {"dense2", LORA_K},
+        {"dense3", LORA_V},
+        {"linear_proj", LORA_O},
+        {"linear_fc2", LORA_DOWN},
+        {"qkv", LORA_Q | LORA_K | LORA_V},
+        {"query_key_value", LORA_Q | LORA_K | LORA_V},
+        {"linear_fc1", LORA_GATE | LORA_UP},
     };
     Training *training = &config->draft->training;
     if (strcmp(config_text(pet, "pet_type", ""), "lora") != 0) {
@@ -76,13 +88,16 @@ static void read_training(Config *config) {
     Training *training = &draft->training;
     Node model = config->model;
     read_precision(config);
-    training->seq_len = config_integer(config, model, "seq_length", 1, find_seq_length(config_find(config->root, "train_dataset").value));
+    training->seq_len = config_integer(config, model, "seq_length", 1,
+                                       find_seq_length(config_find(config->root, "train_dataset").value));
     training->flash_attention = config_flag(config, model, "use_flash_attention", !config->is_legacy);
-    training->dropout = config_number(config, model, "hidden_dropout hidden_dropout_prob hidden_dropout_rate", 0) > 0 ||
-                        config_number(config, model, "attention_dropout attention_dropout_prob attention_dropout_rate", 0) > 0;
+    training->dropout =
+        config_number(config, model, "hidden_dropout hidden_dropout_prob hidden_dropout_rate", 0) > 0 ||
+        config_number(config, model, "attention_dropout attention_dropout_prob attention_dropout_rate", 0) > 0;
     const char *optimizer = config_text(config->root, "optimizer/type", "AdamW");
-    training->optimizer.kind = strcasestr(optimizer, "muon") != NULL ? OPTIMIZER_MUON
-                               : strcasestr(optimizer, "sgd") != NULL ? OPTIMIZER_SGD : OPTIMIZER_ADAM;
+    training->optimizer.kind = strcasestr(optimizer, "muon") != NULL  ? OPTIMIZER_MUON
+                               : strcasestr(optimizer, "sgd") != NULL ? OPTIMIZER_SGD
+                                                                      : OPTIMIZER_ADAM;
     if (training->optimizer.kind == OPTIMIZER_ADAM && strcasestr(optimizer, "adam") == NULL) {
         draft_warn_unmodelled(draft, optimizer, "the optimizer is priced as Adam");
     }
@@ -103,12 +118,15 @@ static void read_context(Config *config, Node degrees) {
     strategy->cp = config_integer(config, degrees, "context_parallel", 1, 1);
     Node node = config_find(degrees, "context_parallel_algo");
     int algo = 0;
-    if (strategy->cp == 1 || (node.value != NULL && !codec_read_enum(node.value, node.pointer.text, algos, &algo, config->draft->problem))) {
+    if (strategy->cp == 1 ||
+        (node.value != NULL && !codec_read_enum(node.value, node.pointer.text, algos, &algo, config->draft->problem))) {
         return;
     }
     bool is_ring = config_flag(config, config->model, "use_ring_attention", false);
     strategy->cp_algo = algo == 1 ? CP_ULYSSES : algo == 2 ? CP_HYBRID : is_ring ? CP_RING : CP_ALLGATHER;
-    strategy->ulysses_degree = algo == 2 ? config_integer(config, degrees, "ulysses_degree_in_cp", 1, 1) : algo == 1 ? strategy->cp : 1;
+    strategy->ulysses_degree = algo == 2   ? config_integer(config, degrees, "ulysses_degree_in_cp", 1, 1)
+                               : algo == 1 ? strategy->cp
+                                           : 1;
 }
 
 static void read_experts(Config *config, Node degrees, int dp) {
@@ -124,7 +142,8 @@ static void read_experts(Config *config, Node degrees, int dp) {
     int usual_etp = !is_grouped && dp % strategy->ep == 0 ? strategy->tp : 1;
     strategy->etp = config_integer(config, section, "expert_model_parallel expert_tensor_parallel_size", 1, usual_etp);
     if (!is_grouped) {
-        draft->training.moe_capacity_factor = max_double(config_number(config, section, "capacity_factor moe_expert_capacity_factor", 1.1), 0);
+        draft->training.moe_capacity_factor =
+            max_double(config_number(config, section, "capacity_factor moe_expert_capacity_factor", 1.1), 0);
     }
     draft->training.overlap.ep = config_flag(config, section, "comp_comm_parallel", false);
 }
@@ -137,11 +156,13 @@ static void read_schedule(Config *config, Node degrees) {
     Node pipeline = config_find(config->root, "parallel/pipeline_config");
     Node scheduler = config_find(pipeline, "pipeline_scheduler");
     int index = 0;
-    if (strategy->pp == 1 || (scheduler.value != NULL && !codec_read_enum(scheduler.value, scheduler.pointer.text, names, &index, config->draft->problem))) {
+    if (strategy->pp == 1 || (scheduler.value != NULL && !codec_read_enum(scheduler.value, scheduler.pointer.text,
+                                                                          names, &index, config->draft->problem))) {
         return;
     }
     if (config_flag(config, pipeline, "pipeline_interleave", false)) {
-        strategy->vpp = config_integer(config, config->model, "pp_interleave_num virtual_pipeline_model_parallel_size", 1, 1);
+        strategy->vpp =
+            config_integer(config, config->model, "pp_interleave_num virtual_pipeline_model_parallel_size", 1, 1);
     }
     strategy->seq_splits = config_integer(config, degrees, "seq_split_num", 1, 1);
     strategy->schedule = strategy->seq_splits > 1 ? SCHEDULE_SEQPIPE : kinds[index];
@@ -156,11 +177,13 @@ static void read_schedule(Config *config, Node degrees) {
 static void read_sharding(Config *config) {
     Draft *draft = config->draft;
     Node options = config_find(config->root, "parallel/parallel_optimizer_config");
-    if (!config_flag(config, config->root, "parallel/enable_parallel_optimizer parallel_config/optimizer_shard", false)) {
+    if (!config_flag(config, config->root, "parallel/enable_parallel_optimizer parallel_config/optimizer_shard",
+                     false)) {
         return;
     }
     const char *level = config_text(options, "optimizer_level", "level1");
-    bool shards_gradients = config_flag(config, options, "gradient_accumulation_shard", false) || strcmp(level, "level2") == 0;
+    bool shards_gradients =
+        config_flag(config, options, "gradient_accumulation_shard", false) || strcmp(level, "level2") == 0;
     draft->strategy.zero = strcmp(level, "level3") == 0 ? 3 : shards_gradients ? 2 : 1;
     draft->shard_ranks = max_int(config_integer(config, options, "optimizer_weight_shard_size", -1, 0), 0);
 }
@@ -184,8 +207,13 @@ static void read_layout(Config *config) {
     read_schedule(config, degrees);
     read_sharding(config);
     int halves = only_data ? 1 : config_integer(config, root, "micro_batch_interleave_num", 1, 1);
-    int accumulated = only_data ? 1 : config_integer(config, root, strategy->pp > 1 ? "parallel_config/micro_batch_num" : "runner_config/gradient_accumulation_steps", 1, 1);
-    strategy->micro_batch = (int)min_double((double)config_integer(config, root, "runner_config/batch_size", 1, 1) * halves, DRAFT_MAX_SIZE);
+    int accumulated = only_data ? 1
+                                : config_integer(config, root,
+                                                 strategy->pp > 1 ? "parallel_config/micro_batch_num"
+                                                                  : "runner_config/gradient_accumulation_steps",
+                                                 1, 1);
+    strategy->micro_batch = (int)min_double(
+        (double)config_integer(config, root, "runner_config/batch_size", 1, 1) * halves, IMPORT_MAX_SIZE);
     draft->training.overlap.tp = halves > 1 || config_integer(config, config->model, "fine_grain_interleave", 1, 1) > 1;
     draft->replica_batch = (int64_t)strategy->micro_batch * accumulated;
     draft->training.global_batch = (int)min_double((double)draft->replica_batch * dp, INT32_MAX);
@@ -212,19 +240,24 @@ static void warn_of_the_rest(Config *config) {
         }
     }
     const Strategy *strategy = &config->draft->strategy;
-    if (strategy->tp > 1 && config->is_legacy && config_flag(config, config->root, "parallel_config/vocab_emb_dp", true)) {
-        draft_warn_unmodelled(config->draft, "vocab_emb_dp", "the embedding is priced as split by tp, so the first stage needs more memory than estimated");
+    if (strategy->tp > 1 && config->is_legacy &&
+        config_flag(config, config->root, "parallel_config/vocab_emb_dp", true)) {
+        draft_warn_unmodelled(
+            config->draft, "vocab_emb_dp",
+            "the embedding is priced as split by tp, so the first stage needs more memory than estimated");
     }
     const char *mode = config_text(config->root, "run_mode", "train");
     if (strcmp(mode, "train") != 0 && strcmp(mode, "finetune") != 0) {
-        notes_add(config->draft->warnings, "not_training", "", "run_mode is %.20s, but the file is priced as training", mode);
+        notes_add(config->draft->warnings, "not_training", "", "run_mode is %.20s, but the file is priced as training",
+                  mode);
     }
 }
 
 static bool find_model(Config *config) {
     config->model = config_find(config->root, "model/model_config");
     if (!json_is_object(config->model.value)) {
-        problem_add(config->draft->problem, STATUS_INVALID, "/model/model_config", "is missing, so this is no MindFormers config");
+        problem_add(config->draft->problem, STATUS_INVALID, "/model/model_config",
+                    "is missing, so this is no MindFormers config");
         return false;
     }
     Node language = config_find(config->model, "llm_model/model_config text_model/model_config");
@@ -232,7 +265,8 @@ static bool find_model(Config *config) {
         config->model = language;
         draft_warn_unmodelled(config->draft, "the vision model", "only the language model is priced");
     }
-    config->is_legacy = config_flag(config, config->root, "use_legacy", config_find(config->model, "model_type").value == NULL);
+    config->is_legacy =
+        config_flag(config, config->root, "use_legacy", config_find(config->model, "model_type").value == NULL);
     return true;
 }
 

@@ -30,7 +30,8 @@ static void apply_class_defaults(Config *config, const char *type, Model *model)
     } else if (IS_KIND(type, "qwen3")) {
         model->qk_norm = QK_NORM_HEAD;
         model->head_dim = IS_KIND(type, "qwen3_moe") ? 0 : 128;
-        model->moe = IS_KIND(type, "qwen3_moe") ? (MoeShape){.experts = 128, .top_k = 8, .expert_ffn_hidden = 768} : model->moe;
+        model->moe =
+            IS_KIND(type, "qwen3_moe") ? (MoeShape){.experts = 128, .top_k = 8, .expert_ffn_hidden = 768} : model->moe;
     } else if (IS_KIND(type, "LlamaConfig")) {
         *model = (Model){.layers = 32, .hidden = 4096, .heads = 32, .vocab = 32000, .norms_per_layer = 2};
     } else if (IS_KIND(type, "GPT2")) {
@@ -39,8 +40,10 @@ static void apply_class_defaults(Config *config, const char *type, Model *model)
         model->learned_positions = size_of(config, config->model, "seq_length", 1024);
     } else if (IS_KIND(type, "QwenConfig", "qwen2")) {
         model->bias.qkv = true;
-    } else if (type[0] != '\0' && !IS_KIND(type, "telechat", "ChatGLM", "glm4", "InternLM", "YiZhao", "Deepseek", "Baichuan", "MllamaText")) {
-        notes_add(config->draft->warnings, "approximated", "/model", "the model class %.60s is not known: it is priced as a Llama with the file's sizes", type);
+    } else if (type[0] != '\0' && !IS_KIND(type, "telechat", "ChatGLM", "glm4", "InternLM", "YiZhao", "Deepseek",
+                                           "Baichuan", "MllamaText")) {
+        notes_add(config->draft->warnings, "approximated", "/model",
+                  "the model class %.60s is not known: it is priced as a Llama with the file's sizes", type);
     }
 }
 
@@ -49,7 +52,7 @@ static int llama_ffn_hidden(Config *config, int hidden) {
     double multiplier = config_number(config, config->model, "ffn_dim_multiplier", 0);
     int multiple = config_integer(config, config->model, "multiple_of", 1, 256);
     double widened = multiplier > 0 ? (multiplier + 0.01) * (4.0 * hidden) : 4.0 * hidden;
-    return divide_up(2 * (int)min_double(widened, DRAFT_MAX_SIZE) / 3, multiple) * multiple;
+    return divide_up(2 * (int)min_double(widened, IMPORT_MAX_SIZE) / 3, multiple) * multiple;
 }
 
 static void read_mlp(Config *config, Model *model) {
@@ -57,7 +60,8 @@ static void read_mlp(Config *config, Model *model) {
     model->mlp = config_flag(config, node, "gated_linear_unit", model->mlp == MLP_SWIGLU) ? MLP_SWIGLU : MLP_GELU;
     model->ffn_hidden = size_of(config, node, "intermediate_size ffn_hidden_size", model->ffn_hidden);
     if (model->ffn_hidden == 0 && model->mlp == MLP_GELU) {
-        model->ffn_hidden = (int)min_double((double)size_of(config, node, "expand_ratio", 4) * model->hidden, DRAFT_MAX_SIZE);
+        model->ffn_hidden =
+            (int)min_double((double)size_of(config, node, "expand_ratio", 4) * model->hidden, IMPORT_MAX_SIZE);
     } else if (model->ffn_hidden == 0 && config->is_legacy) {
         model->ffn_hidden = llama_ffn_hidden(config, model->hidden);
     }
@@ -73,7 +77,8 @@ static void read_attention(Config *config, Model *model) {
     MlaShape *mla = &model->mla;
     mla->kv_lora_rank = size_of(config, node, "kv_lora_rank", mla->kv_lora_rank);
     /* An explicit null means uncompressed queries, which a default must not undo. */
-    mla->q_lora_rank = size_of(config, node, "q_lora_rank", json_object_get(node.value, "q_lora_rank") != NULL ? 0 : mla->q_lora_rank);
+    mla->q_lora_rank =
+        size_of(config, node, "q_lora_rank", json_object_get(node.value, "q_lora_rank") != NULL ? 0 : mla->q_lora_rank);
     mla->qk_nope_dim = size_of(config, node, "qk_nope_head_dim qk_head_dim", 128);
     mla->qk_rope_dim = size_of(config, node, "qk_rope_head_dim qk_pos_emb_head_dim", 64);
     mla->v_head_dim = size_of(config, node, "v_head_dim", 128);
@@ -84,7 +89,7 @@ static void read_attention(Config *config, Model *model) {
         model->qk_norm = QK_NORM_HEAD;
     }
     const json_t *left = json_array_get(config_find(node, "window_size").value, 0);
-    if (json_is_integer(left) && json_integer_value(left) > 0 && json_integer_value(left) < DRAFT_MAX_SIZE) {
+    if (json_is_integer(left) && json_integer_value(left) > 0 && json_integer_value(left) < IMPORT_MAX_SIZE) {
         model->window.tokens = (int)json_integer_value(left) + 1;
         const json_t *period = config_find(node, "window_attn_skip_freq").value;
         model->window.full_every = json_is_integer(period) ? size_of(config, node, "window_attn_skip_freq", 0) : 0;
@@ -107,32 +112,42 @@ static void read_expert_pattern(Config *config, Node section, Model *model) {
 
 /* A legacy file keeps these in a section of their own, where top_k cannot be mistaken for the sampling setting. */
 static void read_experts(Config *config, const char *type, Model *model) {
-    Node section = config->is_legacy ? config_find(config->root, "moe_config model/model_config/moe_config") : config->model;
+    Node section =
+        config->is_legacy ? config_find(config->root, "moe_config model/model_config/moe_config") : config->model;
     MoeShape *moe = &model->moe;
     int usual_shared = moe->shared_ffn_hidden > 0 && !config->is_legacy;
     moe->experts = size_of(config, section, "expert_num n_routed_experts num_experts num_moe_experts", moe->experts);
     moe->experts = moe->experts > 1 ? moe->experts : 0;
-    moe->top_k = size_of(config, section, "num_experts_chosen num_experts_per_tok moe_router_topk", max_int(moe->top_k, 1));
-    moe->expert_ffn_hidden = size_of(config, section, "moe_intermediate_size moe_ffn_hidden_size", moe->expert_ffn_hidden);
+    moe->top_k =
+        size_of(config, section, "num_experts_chosen num_experts_per_tok moe_router_topk", max_int(moe->top_k, 1));
+    moe->expert_ffn_hidden =
+        size_of(config, section, "moe_intermediate_size moe_ffn_hidden_size", moe->expert_ffn_hidden);
     moe->dense_layers = max_int(config_integer(config, section, "first_k_dense_replace", -1, moe->dense_layers), 0);
     moe->shared_gate = config_flag(config, section, "use_shared_expert_gating", false);
     /* The Llama class gives its one shared expert the dense width. */
     bool is_llama = IS_KIND(type, "LlamaConfig");
     double shared = size_of(config, section, "shared_expert_num n_shared_experts", usual_shared);
-    shared = is_llama ? min_double(shared, 1) * model->ffn_hidden : shared * (moe->expert_ffn_hidden > 0 ? moe->expert_ffn_hidden : model->ffn_hidden);
-    moe->shared_ffn_hidden = size_of(config, section, "moe_shared_expert_intermediate_size", (int)min_double(shared, DRAFT_MAX_SIZE));
+    shared = is_llama ? min_double(shared, 1) * model->ffn_hidden
+                      : shared * (moe->expert_ffn_hidden > 0 ? moe->expert_ffn_hidden : model->ffn_hidden);
+    moe->shared_ffn_hidden =
+        size_of(config, section, "moe_shared_expert_intermediate_size", (int)min_double(shared, IMPORT_MAX_SIZE));
     read_expert_pattern(config, section, model);
 }
 
 static void read_norms_and_biases(Config *config, Model *model) {
     Node node = config->model;
-    if (strcasecmp(config_text(node, "normalization", ""), "LayerNorm") == 0 || !config_flag(config, node, "rmsnorm", true)) {
+    if (strcasecmp(config_text(node, "normalization", ""), "LayerNorm") == 0 ||
+        !config_flag(config, node, "rmsnorm", true)) {
         model->norm = NORM_LAYER;
     }
     model->norms_per_layer = config_flag(config, node, "sandwich_norm", false) ? 4 : 2;
     bool linear = config_flag(config, node, "add_bias_linear", false);
-    model->bias.qkv = config_flag(config, node, "qkv_has_bias add_qkv_bias attention_bias has_bias", model->bias.qkv) || linear;
-    model->bias.attention_output = config_flag(config, node, "attn_proj_has_bias out_proj_has_bias wo_has_bias has_bias", model->bias.attention_output) || linear;
+    model->bias.qkv =
+        config_flag(config, node, "qkv_has_bias add_qkv_bias attention_bias has_bias", model->bias.qkv) || linear;
+    model->bias.attention_output =
+        config_flag(config, node, "attn_proj_has_bias out_proj_has_bias wo_has_bias has_bias",
+                    model->bias.attention_output) ||
+        linear;
     model->bias.mlp |= linear;
 }
 
@@ -142,13 +157,15 @@ void mindformers_read_model(Config *config) {
     Node node = config->model;
     const char *type = config_text(node, "model_type type", "");
     if (IS_KIND(type, "Bert", "T5", "CLIP", "ViT", "Swin", "Whisper", "Sam", "Blip")) {
-        problem_add(draft->problem, STATUS_INVALID, config_find(node, "model_type type").pointer.text, "%.60s is no decoder-only transformer, so it cannot be priced", type);
+        problem_add(draft->problem, STATUS_INVALID, config_find(node, "model_type type").pointer.text,
+                    "%.60s is no decoder-only transformer, so it cannot be priced", type);
         return;
     }
     apply_class_defaults(config, type, model);
     model->layers = config_integer(config, node, "num_layers num_hidden_layers n_layer", 1, model->layers);
     if (model->layers > MODEL_MAX_LAYERS) {
-        codec_read_int(config_find(node, "num_layers num_hidden_layers n_layer").value, "/model/layers", 1, MODEL_MAX_LAYERS, &model->layers, draft->problem);
+        codec_read_int(config_find(node, "num_layers num_hidden_layers n_layer").value, "/model/layers", 1,
+                       MODEL_MAX_LAYERS, &model->layers, draft->problem);
     }
     model->hidden = config_integer(config, node, "hidden_size", 1, model->hidden);
     model->heads = config_integer(config, node, "num_heads num_attention_heads n_head", 1, model->heads);

@@ -38,13 +38,15 @@ static void read_table(Stages *stages, Node node, int lowest, int *counts) {
         const json_t *row = has_rows ? json_array_get(node.value, (size_t)chunk) : node.value;
         if ((has_rows && json_array_size(node.value) != (size_t)strategy->vpp) ||
             (json_is_array(row) && json_array_size(row) != (size_t)strategy->pp)) {
-            problem_add(stages->config->draft->problem, STATUS_INVALID, node.pointer.text,
-                        "must have %d entries, one for each pipeline stage, or %d such lists, one for each interleaved chunk",
-                        strategy->pp, strategy->vpp);
+            problem_add(
+                stages->config->draft->problem, STATUS_INVALID, node.pointer.text,
+                "must have %d entries, one for each pipeline stage, or %d such lists, one for each interleaved chunk",
+                strategy->pp, strategy->vpp);
             return;
         }
         for (int rank = 0; rank < strategy->pp; rank++) {
-            counts[stage_at(stages, chunk, rank)] = count_in(stages, node, json_is_array(row) ? json_array_get(row, (size_t)rank) : row, lowest);
+            counts[stage_at(stages, chunk, rank)] =
+                count_in(stages, node, json_is_array(row) ? json_array_get(row, (size_t)rank) : row, lowest);
         }
     }
 }
@@ -64,9 +66,10 @@ static void read_offsets(Stages *stages, int total) {
         negative |= stages->layers[stage] < 0;
     }
     if ((placed != total || negative) && !draft_failed(draft)) {
-        problem_add(draft->problem, STATUS_INVALID, node.pointer.text, "places %d of the %d layers on %d stages%s", placed,
-                    total, count, negative ? ", some with fewer than none" : "");
-        problem_hint(draft->problem, "a stage has %d layers plus its offset, so the offsets must add up to %d", total / count, total % count);
+        problem_add(draft->problem, STATUS_INVALID, node.pointer.text, "places %d of the %d layers on %d stages%s",
+                    placed, total, count, negative ? ", some with fewer than none" : "");
+        problem_hint(draft->problem, "a stage has %d layers plus its offset, so the offsets must add up to %d",
+                     total / count, total % count);
     }
 }
 
@@ -127,14 +130,22 @@ static bool ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-unsigned mindformers_pattern_module(const char *pattern) {
+/* The RecomputeModule bit that a select_recompute pattern names, or 0. */
+static unsigned pattern_module(const char *pattern) {
     static const struct {
         const char *part;
         unsigned module;
-    } parts[] = {{"norm", MODULE_NORM},         {"activat", MODULE_ACTIVATION}, {"silu", MODULE_ACTIVATION},
-                 {"swiglu", MODULE_ACTIVATION}, {".mul", MODULE_ACTIVATION},    {"core_attention", MODULE_ATTENTION},
-                 {"flash_attention", MODULE_ATTENTION}, {"linear_qb", MODULE_MLA_UP_PROJ}, {"linear_kvb", MODULE_MLA_UP_PROJ},
-                 {"experts", MODULE_MOE},       {"\\.ffn", MODULE_MOE}};
+    } parts[] = {{"norm", MODULE_NORM},
+                 {"activat", MODULE_ACTIVATION},
+                 {"silu", MODULE_ACTIVATION},
+                 {"swiglu", MODULE_ACTIVATION},
+                 {".mul", MODULE_ACTIVATION},
+                 {"core_attention", MODULE_ATTENTION},
+                 {"flash_attention", MODULE_ATTENTION},
+                 {"linear_qb", MODULE_MLA_UP_PROJ},
+                 {"linear_kvb", MODULE_MLA_UP_PROJ},
+                 {"experts", MODULE_MOE},
+                 {"\\.ffn", MODULE_MOE}};
     for (int i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(pattern, parts[i].part) != NULL) {
             return parts[i].module;
@@ -143,7 +154,8 @@ unsigned mindformers_pattern_module(const char *pattern) {
     return ends_with(pattern, "mlp") || ends_with(pattern, "feed_forward") ? MODULE_MLP : 0;
 }
 
-/* One strategy has one count a stage, so of several patterns' counts it takes the smallest, which errs towards memory. */
+/* One strategy has one count a stage, so of several patterns' counts it takes the smallest, which errs towards memory.
+ */
 static unsigned read_patterns(Stages *stages, Node node, int *counts) {
     Draft *draft = stages->config->draft;
     int count = strategy_stages(stages->strategy);
@@ -152,9 +164,12 @@ static unsigned read_patterns(Stages *stages, Node node, int *counts) {
     const char *pattern = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)node.value, pattern, value) {
-        unsigned module = mindformers_pattern_module(pattern);
+        unsigned module = pattern_module(pattern);
         if (module == 0) {
-            draft_warn_unmodelled(draft, pattern, "what this select_recompute pattern names is priced as stored");
+            /* A reshape stores nothing; files list it to keep a recomputed chain unbroken. */
+            if (!ends_with(pattern, "reshape")) {
+                draft_warn_unmodelled(draft, pattern, "what this select_recompute pattern names is priced as stored");
+            }
             continue;
         }
         int own[PIPELINE_MAX_STAGES];
@@ -183,7 +198,7 @@ static unsigned read_selective(Stages *stages, Node node, int *counts) {
     unsigned modules = 0;
     for (size_t i = 0; i < json_array_size(node.value); i++) {
         const char *pattern = json_string_value(json_array_get(node.value, i));
-        modules |= pattern == NULL ? 0 : mindformers_pattern_module(pattern);
+        modules |= pattern == NULL ? 0 : pattern_module(pattern);
     }
     memcpy(counts, stages->layers, sizeof stages->layers);
     return modules;
@@ -201,7 +216,8 @@ static void read_swaps(Stages *stages, Node section, int *counts) {
         }
     }
     if (entries == 0 || config_find(section, "op_swap").value != NULL) {
-        draft_warn_unmodelled(stages->config->draft, "swapping single operators", "their activations are priced as stored");
+        draft_warn_unmodelled(stages->config->draft, "swapping single operators",
+                              "their activations are priced as stored");
     }
 }
 

@@ -20,9 +20,9 @@ static const struct {
     char code;
     int precedence;
 } operators[] = {
-    {"||", 'o', 1}, {"&&", 'a', 2}, {"==", '=', 6}, {"!=", '!', 6}, {"<<", 'L', 8}, {">>", 'R', 8}, {"<=", 'l', 7},
+    {"||", 'o', 1}, {"&&", 'a', 2},  {"==", '=', 6}, {"!=", '!', 6}, {"<<", 'L', 8}, {">>", 'R', 8}, {"<=", 'l', 7},
     {">=", 'g', 7}, {"**", 'p', 11}, {"|", '|', 3},  {"^", '^', 4},  {"&", '&', 5},  {"<", '<', 7},  {">", '>', 7},
-    {"+", '+', 9},  {"-", '-', 9},  {"*", '*', 10}, {"/", '/', 10}, {"%", '%', 10},
+    {"+", '+', 9},  {"-", '-', 9},   {"*", '*', 10}, {"/", '/', 10}, {"%", '%', 10},
 };
 
 static int64_t read_assignment(Expression *expression);
@@ -71,7 +71,8 @@ static bool apply(char code, int64_t a, int64_t b, int64_t *result) {
         *result = code == '/' ? a / b : a % b;
         return true;
     default: {
-        const int64_t results[] = {a || b, a && b, a == b, a != b, a <= b, a >= b, (a < b), (a > b), a | b, a ^ b, a & b};
+        const int64_t results[] = {a || b,  a && b,  a == b, a != b, a <= b, a >= b,
+                                   (a < b), (a > b), a | b,  a ^ b,  a & b};
         static const char codes[] = "oa=!lg<>|^&";
         *result = results[strchr(codes, code) - codes];
         return true;

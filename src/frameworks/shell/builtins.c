@@ -79,7 +79,8 @@ static bool run_expr(Shell *shell, json_t *words) {
 
 /* With a scale or a power, bc does not compute what the shell would. */
 static bool run_bc(Shell *shell, json_t *words) {
-    bool plain = json_array_size(words) == FIRST_ARGUMENT && shell->input != NULL && strpbrk(shell->input, "^=") == NULL;
+    bool plain =
+        json_array_size(words) == FIRST_ARGUMENT && shell->input != NULL && strpbrk(shell->input, "^=") == NULL;
     write_value(shell, words, plain ? shell->input : NULL);
     return true;
 }
@@ -174,11 +175,11 @@ bool shell_dispatch(Shell *shell, json_t *words) {
         const char *name;
         bool (*run)(Shell *shell, json_t *words);
     } builtins[] = {
-        {":", run_nothing},    {"true", run_nothing}, {"false", run_nothing},   {"exit", run_nothing},
-        {"set", run_nothing},  {"break", run_leave},  {"continue", run_nothing}, {"return", run_leave},
-        {"test", run_test},    {"[", run_test},       {"echo", run_echo},       {"printf", run_printf},
-        {"expr", run_expr},    {"bc", run_bc},        {"let", run_let},         {"unset", run_unset},
-        {"shift", run_shift},  {"read", run_read},    {"getopts", run_read},    {"eval", run_eval},
+        {":", run_nothing},   {"true", run_nothing}, {"false", run_nothing},    {"exit", run_nothing},
+        {"set", run_nothing}, {"break", run_leave},  {"continue", run_nothing}, {"return", run_leave},
+        {"test", run_test},   {"[", run_test},       {"echo", run_echo},        {"printf", run_printf},
+        {"expr", run_expr},   {"bc", run_bc},        {"let", run_let},          {"unset", run_unset},
+        {"shift", run_shift}, {"read", run_read},    {"getopts", run_read},     {"eval", run_eval},
     };
     json_t *body = json_object_get(shell->functions, word_at(words, NAME));
     if (body != NULL) {
@@ -204,7 +205,8 @@ static void set_directive(Shell *shell, const char *option, const char *value) {
         option = "--gpus-per-node";
         value = strrchr(value, ':') == NULL ? value : strrchr(value, ':') + 1;
     }
-    shell_check_memory(shell, json_object_set_new_nocheck(shell->script->directives, option, json_string_nocheck(value)) == 0);
+    shell_check_memory(shell,
+                       json_object_set_new_nocheck(shell->script->directives, option, json_string_nocheck(value)) == 0);
     for (int i = 0; i < COUNT_OF(variables); i++) {
         for (int name = 1; name < 3 && variables[i][name] != NULL && strcmp(option, variables[i][0]) == 0; name++) {
             shell_set(shell, variables[i][name], value);

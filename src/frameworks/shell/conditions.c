@@ -52,7 +52,8 @@ bool shell_matches(Shell *shell, const char *text, const char *pattern) {
     return shell_charge(shell, strlen(text)) && compare_texts(shell, text, pattern, true);
 }
 
-static const char *const comparisons[] = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "=", "==", "!=", "=~", "<", ">", NULL};
+static const char *const comparisons[] = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "=",
+                                          "==",  "!=",  "=~",  "<",   ">",   NULL};
 enum { FIRST_TEXT_COMPARISON = 6, NOT_EQUAL = 8 };
 
 static bool compare(Test *test, const char *left, int comparison, const char *right) {

@@ -139,7 +139,37 @@ static Status copy_text(const char *text, size_t length, Buffer *copy, Problem *
     return copy->failed ? problem_no_memory(problem) : STATUS_OK;
 }
 
-Status shell_read(const char *text, size_t length, ShellScript *script, Problem *problem) {
+static void set_argument(Shell *shell, int position, const char *value) {
+    if (shell->arguments == NULL) {
+        shell->arguments = json_array();
+    }
+    while (json_array_size(shell->arguments) < (size_t)position && shell->status == STATUS_OK) {
+        shell_append_word(shell, shell->arguments, "");
+    }
+    shell_check_memory(shell, json_array_set_new(shell->arguments, position - 1, json_string_nocheck(value)) == 0);
+}
+
+static void read_environment(Shell *shell, const char *env) {
+    while (env != NULL && *env != '\0' && shell->status == STATUS_OK) {
+        char pair[512];
+        size_t length = strcspn(env, ",");
+        text_format(pair, sizeof pair, "%.*s", (int)length, env);
+        env += length + (env[length] == ',');
+        size_t name_length = pair[0] >= '1' && pair[0] <= '9' ? 1 : shell_name_length(pair);
+        if (name_length == 0 || pair[name_length] != '=') {
+            shell->status = problem_add(shell->problem, STATUS_INVALID, "?env", "\"%.40s\" is not NAME=VALUE", pair);
+            return;
+        }
+        pair[name_length] = '\0';
+        if (isdigit((unsigned char)pair[0])) {
+            set_argument(shell, pair[0] - '0', pair + 2);
+        } else {
+            shell_set(shell, pair, pair + name_length + 1);
+        }
+    }
+}
+
+Status shell_read(const char *text, size_t length, const char *env, ShellScript *script, Problem *problem) {
     *script = (ShellScript){.commands = json_array(), .variables = json_object(), .directives = json_object()};
     Buffer copy = {0};
     Shell shell = {.script = script, .functions = json_object(), .line = 1, .work_left = MAX_WORK, .active = true};
@@ -147,6 +177,7 @@ Status shell_read(const char *text, size_t length, ShellScript *script, Problem 
     shell.status = copy_text(text, length, &copy, problem);
     shell.counted = shell.cursor.at = buffer_text(&copy);
     shell_check_memory(&shell, script->commands && script->variables && script->directives && shell.functions);
+    read_environment(&shell, env);
     shell_read_list(&shell);
     if (shell_peek(&shell) != '\0') {
         int word_length = min_int((int)strcspn(shell.cursor.at, " \t\n"), 16);

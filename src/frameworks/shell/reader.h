@@ -31,11 +31,11 @@ typedef struct {
     int nesting; /* how many nested texts are open */
     int depth;
     int64_t work_left;
-    bool active;      /* false in a branch that is not taken: it is only parsed */
-    bool leaving;     /* after break, continue or return */
-    bool guessed;     /* a status was assumed since this was last cleared */
-    int assignments;  /* how many were parsed, taken or not */
-    Buffer *output;   /* of the enclosing $(...) or pipe; NULL when nobody reads it */
+    bool active;       /* false in a branch that is not taken: it is only parsed */
+    bool leaving;      /* after break, continue or return */
+    bool guessed;      /* a status was assumed since this was last cleared */
+    int assignments;   /* how many were parsed, taken or not */
+    Buffer *output;    /* of the enclosing $(...) or pipe; NULL when nobody reads it */
     const char *input; /* the standard input when it is known, else NULL */
     Status status;
     Problem *problem;
@@ -63,7 +63,8 @@ static inline char shell_peek(const Shell *shell) {
 
 static inline size_t shell_name_length(const char *text) {
     size_t length = 0;
-    while (text[length] == '_' || (length == 0 ? isalpha((unsigned char)text[0]) : isalnum((unsigned char)text[length]))) {
+    while (text[length] == '_' ||
+           (length == 0 ? isalpha((unsigned char)text[0]) : isalnum((unsigned char)text[length]))) {
         length++;
     }
     return length;

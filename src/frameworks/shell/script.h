@@ -2,7 +2,7 @@
  * Works out which commands a Bash script would run, with which arguments, and runs none of them.
  *
  * It follows variables, arrays, arithmetic, conditions, loops, functions, here-documents, `eval` and `sh -c`. The
- * script gets no arguments and an empty environment; every file that it tests exists and every program succeeds.
+ * script gets only the environment that the caller gives; every file that it tests exists and every program succeeds.
  */
 #pragma once
 
@@ -27,8 +27,8 @@ typedef struct {
     int guessed_line;   /* of the first condition that needs running to decide and that sets variables; 0 for none */
 } ShellScript;
 
-/* Free the script whatever the status. */
-Status shell_read(const char *text, size_t length, ShellScript *script, Problem *problem);
+/* `env` is NULL or "NAME=VALUE,...", where 1 to 9 name the arguments. Free the script whatever the status. */
+Status shell_read(const char *text, size_t length, const char *env, ShellScript *script, Problem *problem);
 void shell_script_free(ShellScript *script);
 
 bool shell_has_gap(const char *word);

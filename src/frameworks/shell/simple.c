@@ -125,7 +125,8 @@ static void read_array(Shell *shell, const char *name, bool append) {
     if (shell_peek(shell) != ')') {
         char found = shell_peek(shell);
         shell->cursor.at = found == '\0' ? opened : shell->cursor.at;
-        shell_fail(shell, STATUS_MALFORMED, found == '\0' ? "the array %s is not closed" : "the array %s has an unquoted %c", name, found);
+        shell_fail(shell, STATUS_MALFORMED,
+                   found == '\0' ? "the array %s is not closed" : "the array %s has an unquoted %c", name, found);
     } else {
         shell->cursor.at++;
     }
@@ -145,7 +146,8 @@ static void assign(Shell *shell, const char *name, int64_t index, bool append) {
     } else if (shell_runs(shell)) {
         json_t *values = json_array();
         shell_append_word(shell, values, buffer_text(&value));
-        if (json_array_set(json_object_get(shell->script->variables, name), (size_t)index, json_array_get(values, 0)) != 0) {
+        if (json_array_set(json_object_get(shell->script->variables, name), (size_t)index, json_array_get(values, 0)) !=
+            0) {
             shell_set_array(shell, name, values, true);
         }
         json_decref(values);

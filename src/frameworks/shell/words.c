@@ -329,7 +329,8 @@ static void read_quoted(Shell *shell, Fields *fields) {
     }
     /* "$@" and "${array[@]}" of nothing are no word at all. */
     const char *end = shell->cursor.at;
-    bool list = *opened == '"' && (strncmp(opened, "\"$@\"", 4) == 0 || (end - opened > 4 && memcmp(end - 4, "[@]}", 4) == 0));
+    bool list =
+        *opened == '"' && (strncmp(opened, "\"$@\"", 4) == 0 || (end - opened > 4 && memcmp(end - 4, "[@]}", 4) == 0));
     fields->open |= !list && shell_runs(shell);
     expect_closer(shell, *opened == '"' ? "\"" : "'", opened);
 }

@@ -34,10 +34,11 @@ static bool is_family(const TitanModel *titan, const char *family) {
 static const TitanModel *find_flavor(const Model *model) {
     int width = model->moe.experts > 0 ? model->moe.expert_ffn_hidden : model->ffn_hidden;
     for (int i = 0; i < COUNT_OF(flavors); i++) {
-        if (flavors[i].layers == model->layers && flavors[i].hidden == model->hidden && flavors[i].heads == model->heads &&
-            flavors[i].kv_heads == model->kv_heads && flavors[i].head_dim == model->head_dim && flavors[i].width == width &&
-            flavors[i].experts == model->moe.experts && flavors[i].top_k == model->moe.top_k && flavors[i].vocab == model->vocab &&
-            flavors[i].tied == model->tied_embeddings) {
+        if (flavors[i].layers == model->layers && flavors[i].hidden == model->hidden &&
+            flavors[i].heads == model->heads && flavors[i].kv_heads == model->kv_heads &&
+            flavors[i].head_dim == model->head_dim && flavors[i].width == width &&
+            flavors[i].experts == model->moe.experts && flavors[i].top_k == model->moe.top_k &&
+            flavors[i].vocab == model->vocab && flavors[i].tied == model->tied_embeddings) {
             return &flavors[i].titan;
         }
     }
@@ -76,10 +77,12 @@ TitanModel torchtitan_choose_model(Launch *launch) {
     if (shipped != NULL && (is_family(shipped, "gpt_oss") || (is_family(shipped, "llama4") && is_toml))) {
         return *shipped;
     }
-    bool is_llama = model->qk_norm == QK_NORM_NONE && model->moe.experts == 0 && model->head_dim * model->heads == model->hidden &&
-                    !(is_toml && model->tied_embeddings);
+    bool is_llama = model->qk_norm == QK_NORM_NONE && model->moe.experts == 0 &&
+                    model->head_dim * model->heads == model->hidden && !(is_toml && model->tied_embeddings);
     TitanModel titan = {.flavor = "meshplan"};
-    titan.family = model->mla.kv_lora_rank > 0 && model->moe.experts > 0 ? "deepseek_v3" : is_llama ? "llama3" : "qwen3";
+    titan.family = model->mla.kv_lora_rank > 0 && model->moe.experts > 0 ? "deepseek_v3"
+                   : is_llama                                            ? "llama3"
+                                                                         : "qwen3";
     Model without_mtp = *model;
     without_mtp.mtp_layers = model_preset_find("deepseek-v3")->mtp_layers;
     if (model_same_shape(&without_mtp, model_preset_find("deepseek-v3"))) {
@@ -109,8 +112,8 @@ void torchtitan_write_parts(const Launch *launch, const char *head, const char *
 }
 
 static void write_mla_arguments(const MlaShape *mla, const char *indent, Buffer *out) {
-    buffer_printf(out, "%sq_lora_rank=%d, kv_lora_rank=%d, qk_nope_head_dim=%d, qk_rope_head_dim=%d, v_head_dim=%d,\n", indent,
-                  mla->q_lora_rank, mla->kv_lora_rank, mla->qk_nope_dim, mla->qk_rope_dim, mla->v_head_dim);
+    buffer_printf(out, "%sq_lora_rank=%d, kv_lora_rank=%d, qk_nope_head_dim=%d, qk_rope_head_dim=%d, v_head_dim=%d,\n",
+                  indent, mla->q_lora_rank, mla->kv_lora_rank, mla->qk_nope_dim, mla->qk_rope_dim, mla->v_head_dim);
 }
 
 void torchtitan_write_flavor(const Launch *launch, const TitanModel *titan, Buffer *out) {
@@ -120,23 +123,30 @@ void torchtitan_write_flavor(const Launch *launch, const TitanModel *titan, Buff
     const char *table = is_deepseek ? "deepseekv3" : titan->family;
     const char *base = is_deepseek ? "671B" : moe->experts > 0 ? "30B-A3B" : "8B";
     buffer_printf(out,
-                  "from dataclasses import replace\n\nfrom torchtitan.models.%s import %s_args as flavors\n\nbase = flavors[\"%s\"]\n"
+                  "from dataclasses import replace\n\nfrom torchtitan.models.%s import %s_args as flavors\n\nbase = "
+                  "flavors[\"%s\"]\n"
                   "flavors[\"%s\"] = replace(\n    base, dim=%d, n_layers=%d, n_heads=%d, vocab_size=%d,\n",
                   titan->family, table, base, titan->flavor, model->hidden, model->layers, model->heads, model->vocab);
     if (is_family(titan, "llama3")) {
-        buffer_printf(out, "    n_kv_heads=%d,\n    ffn_dim_multiplier=0.01, multiple_of=%d,  # rounds up to exactly this width\n", model->kv_heads, model->ffn_hidden);
+        buffer_printf(
+            out,
+            "    n_kv_heads=%d,\n    ffn_dim_multiplier=0.01, multiple_of=%d,  # rounds up to exactly this width\n",
+            model->kv_heads, model->ffn_hidden);
     } else if (is_deepseek) {
         buffer_printf(out, "    inter_dim=%d, n_dense_layers=%d,\n", model->ffn_hidden, moe->dense_layers);
         write_mla_arguments(&model->mla, "    ", out);
     } else {
-        buffer_printf(out, "    n_kv_heads=%d, head_dim=%d, hidden_dim=%d, qk_norm=%s, enable_weight_tying=%s,\n", model->kv_heads, model->head_dim,
-                      model->ffn_hidden, python_bool(model->qk_norm != QK_NORM_NONE), python_bool(model->tied_embeddings));
+        buffer_printf(out, "    n_kv_heads=%d, head_dim=%d, hidden_dim=%d, qk_norm=%s, enable_weight_tying=%s,\n",
+                      model->kv_heads, model->head_dim, model->ffn_hidden, python_bool(model->qk_norm != QK_NORM_NONE),
+                      python_bool(model->tied_embeddings));
     }
     if (moe->experts > 0) {
         buffer_printf(out,
-                      "    moe_inter_dim=%d,\n    moe_args=replace(base.moe_args, num_experts=%d, top_k=%d, num_shared_experts=%d,\n"
+                      "    moe_inter_dim=%d,\n    moe_args=replace(base.moe_args, num_experts=%d, top_k=%d, "
+                      "num_shared_experts=%d,\n"
                       "                     num_expert_groups=None, num_limited_groups=None),\n",
-                      moe->expert_ffn_hidden, moe->experts, moe->top_k, moe->shared_ffn_hidden / moe->expert_ffn_hidden);
+                      moe->expert_ffn_hidden, moe->experts, moe->top_k,
+                      moe->shared_ffn_hidden / moe->expert_ffn_hidden);
     }
     buffer_append_text(out, ")\n");
 }
@@ -146,22 +156,29 @@ static void write_layer_builder(const Model *model, const TitanModel *titan, Buf
     bool is_deepseek = is_family(titan, "deepseek_v3");
     const char *builder = is_deepseek ? "dsv3" : moe->experts > 0 ? "qwen3_moe" : titan->family;
     buffer_printf(out,
-                  "    layers = family._build_%s_layers(\n        n_layers=%d, dim=%d, n_heads=%d, attn_backend=options[\"attn_backend\"],\n"
+                  "    layers = family._build_%s_layers(\n        n_layers=%d, dim=%d, n_heads=%d, "
+                  "attn_backend=options[\"attn_backend\"],\n"
                   "        rope=replace(base.layers[0].attention.rope, dim=%d),\n",
-                  builder, model->layers, model->hidden, model->heads, is_deepseek ? model->mla.qk_rope_dim : model->head_dim);
+                  builder, model->layers, model->hidden, model->heads,
+                  is_deepseek ? model->mla.qk_rope_dim : model->head_dim);
     if (is_deepseek) {
         write_mla_arguments(&model->mla, "        ", out);
         buffer_printf(out,
                       "        n_dense_layers=%d, dense_hidden_dim=%d, num_shared_experts=%d, router_top_k=%d,\n"
-                      "        router_score_func=\"sigmoid\", mscale=1.0, non_blocking_capacity_factor=options[\"non_blocking_capacity_factor\"],\n",
-                      moe->dense_layers, model->ffn_hidden, moe->shared_ffn_hidden / moe->expert_ffn_hidden, moe->top_k);
+                      "        router_score_func=\"sigmoid\", mscale=1.0, "
+                      "non_blocking_capacity_factor=options[\"non_blocking_capacity_factor\"],\n",
+                      moe->dense_layers, model->ffn_hidden, moe->shared_ffn_hidden / moe->expert_ffn_hidden,
+                      moe->top_k);
     } else {
         buffer_printf(out, "        n_kv_heads=%d, ", model->kv_heads);
         buffer_printf(out, is_family(titan, "qwen3") ? "head_dim=%d, " : "", model->head_dim);
-        buffer_printf(out, moe->experts > 0 ? "top_k=%d,\n" : "hidden_dim=%d,\n", moe->experts > 0 ? moe->top_k : model->ffn_hidden);
+        buffer_printf(out, moe->experts > 0 ? "top_k=%d,\n" : "hidden_dim=%d,\n",
+                      moe->experts > 0 ? moe->top_k : model->ffn_hidden);
     }
     if (moe->experts > 0) {
-        buffer_printf(out, "        moe_hidden_dim=%d, num_experts=%d, moe_comm_backend=options[\"moe_comm_backend\"],\n", moe->expert_ffn_hidden, moe->experts);
+        buffer_printf(out,
+                      "        moe_hidden_dim=%d, num_experts=%d, moe_comm_backend=options[\"moe_comm_backend\"],\n",
+                      moe->expert_ffn_hidden, moe->experts);
     }
     buffer_append_text(out, "    )\n");
 }
@@ -170,7 +187,10 @@ static void write_shape(const Model *model, const TitanModel *titan, Buffer *out
     bool is_deepseek = is_family(titan, "deepseek_v3");
     const char *table = is_deepseek ? "deepseekv3" : titan->family;
     const char *tied_base = is_family(titan, "llama3") ? "1B" : "0.6B";
-    const char *base = is_deepseek ? "16B" : model->moe.experts > 0 ? "30B-A3B" : model->tied_embeddings ? tied_base : "8B";
+    const char *base = is_deepseek              ? "16B"
+                       : model->moe.experts > 0 ? "30B-A3B"
+                       : model->tied_embeddings ? tied_base
+                                                : "8B";
     buffer_printf(out, "def shape(**options):\n    base = family.%s_configs[\"%s\"](**options)\n", table, base);
     write_layer_builder(model, titan, out);
     buffer_printf(out,
@@ -178,9 +198,11 @@ static void write_shape(const Model *model, const TitanModel *titan, Buffer *out
                   "        tok_embeddings=replace(base.tok_embeddings, num_embeddings=%d, embedding_dim=%d),\n"
                   "        norm=replace(base.norm, normalized_shape=%d),\n"
                   "        lm_head=replace(base.lm_head, in_features=%d, out_features=%d),\n",
-                  model->hidden, model->vocab, python_bool(model->tied_embeddings), model->vocab, model->hidden, model->hidden, model->hidden, model->vocab);
+                  model->hidden, model->vocab, python_bool(model->tied_embeddings), model->vocab, model->hidden,
+                  model->hidden, model->hidden, model->vocab);
     if (is_deepseek) {
-        buffer_printf(out, "        mtp_layers=family._build_mtp_layers(layers[-1], dim=%d, num_mtp_layers=%d),\n", model->hidden, model->mtp_layers);
+        buffer_printf(out, "        mtp_layers=family._build_mtp_layers(layers[-1], dim=%d, num_mtp_layers=%d),\n",
+                      model->hidden, model->mtp_layers);
     }
     buffer_printf(out, "    )\n\n\nfamily.%s_configs[\"%s\"] = shape\n\n\n", table, titan->flavor);
 }
@@ -190,21 +212,31 @@ static void write_converters(const Launch *launch, Buffer *out) {
     buffer_append_text(out, "    converters = []\n");
     if (training->precision == PRECISION_FP8) {
         const char *compiled = python_bool(training->compile);
-        buffer_printf(out, "    converters.append(quantization.Float8LinearConverter.Config(\n"
-                           "        filter_fqns=[\"lm_head\", \"router.gate\"], model_compile_enabled=%s))\n", compiled);
-        buffer_printf(out, launch->job.model.moe.experts > 0 ? "    converters.append(quantization.Float8GroupedExpertsConverter.Config(model_compile_enabled=%s))\n" : "", compiled);
+        buffer_printf(out,
+                      "    converters.append(quantization.Float8LinearConverter.Config(\n"
+                      "        filter_fqns=[\"lm_head\", \"router.gate\"], model_compile_enabled=%s))\n",
+                      compiled);
+        buffer_printf(
+            out,
+            launch->job.model.moe.experts > 0
+                ? "    converters.append(quantization.Float8GroupedExpertsConverter.Config(model_compile_enabled=%s))\n"
+                : "",
+            compiled);
     }
 }
 
 void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buffer *out) {
     const Model *model = &launch->job.model;
     MoeDispatcher dispatcher = launch->job.training.moe_dispatcher;
-    const char *base = is_family(titan, "llama3") ? "llama3_8b" : is_family(titan, "qwen3") ? "qwen3_32b"
-                       : is_family(titan, "gpt_oss") ? "gpt_oss_20b" : "deepseek_v3_671b";
-    buffer_printf(out,
-                  "%simport torchtitan.models.%s as family\n%sfrom torchtitan.models.%s import config_registry\n\n\n",
-                  titan->is_shipped ? "" : "from dataclasses import replace\n\n", titan->family,
-                  launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n" : "", titan->family);
+    const char *base = is_family(titan, "llama3")    ? "llama3_8b"
+                       : is_family(titan, "qwen3")   ? "qwen3_32b"
+                       : is_family(titan, "gpt_oss") ? "gpt_oss_20b"
+                                                     : "deepseek_v3_671b";
+    buffer_printf(
+        out, "%simport torchtitan.models.%s as family\n%sfrom torchtitan.models.%s import config_registry\n\n\n",
+        titan->is_shipped ? "" : "from dataclasses import replace\n\n", titan->family,
+        launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n" : "",
+        titan->family);
     if (!titan->is_shipped) {
         write_shape(model, titan, out);
     }
@@ -212,11 +244,14 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
     write_converters(launch, out);
     buffer_printf(out, "    config.model_spec = family.model_registry(\"%s\", converters=converters", titan->flavor);
     if (model->moe.experts > 0) {
-        buffer_printf(out, ", moe_comm_backend=\"%s\"", dispatcher == DISPATCHER_ALLTOALL ? "standard" : moe_dispatcher_names[dispatcher]);
+        buffer_printf(out, ", moe_comm_backend=\"%s\"",
+                      dispatcher == DISPATCHER_ALLTOALL ? "standard" : moe_dispatcher_names[dispatcher]);
     }
     buffer_printf(out, model->mtp_layers > 0 ? ", num_mtp_layers=%d)\n" : ")\n", model->mtp_layers);
-    buffer_printf(out, model->mtp_layers > 0 ? "    config.loss = config_registry.MTPLoss.Config(global_vocab_size=%d)\n"
-                                             : "    config.loss.loss_fn.global_vocab_size = %d\n", model->vocab);
+    buffer_printf(out,
+                  model->mtp_layers > 0 ? "    config.loss = config_registry.MTPLoss.Config(global_vocab_size=%d)\n"
+                                        : "    config.loss.loss_fn.global_vocab_size = %d\n",
+                  model->vocab);
     if (!stages_are_even(launch->strategy)) {
         buffer_append_text(out, "    config.parallelism.module_fqns_per_model_part = ");
         torchtitan_write_parts(launch, "lm_head", "    ", out);

@@ -1,7 +1,6 @@
 /* torchtitan's two dialects: the TOML of v0.2.2, and the command line of b5bcd76c. */
 #include "frameworks/torchtitan/model.h"
 
-
 static const char module_file[] = "meshplan_model.py";
 static const char module_name[] = "meshplan_model";
 
@@ -65,16 +64,19 @@ static void check_dialect(Launch *launch, bool is_toml) {
     const Strategy *strategy = launch->strategy;
     const char *other = is_toml ? "export with dialect cli" : "export with dialect toml";
     if (is_toml && strategy->tp > 1 && !strategy->sequence_parallel) {
-        launch_refuse(launch, "dialect_sequence_parallel", "/strategy/sequence_parallel", "torchtitan v0.2.2 cannot switch sequence parallelism off", other);
+        launch_refuse(launch, "dialect_sequence_parallel", "/strategy/sequence_parallel",
+                      "torchtitan v0.2.2 cannot switch sequence parallelism off", other);
     }
     if (is_toml && launch->job.model.moe.experts > 0 && launch->job.training.moe_dispatcher == DISPATCHER_HYBRIDEP) {
-        launch_refuse(launch, "dialect_dispatcher", "/training/moe_dispatcher", "torchtitan v0.2.2 has no hybridep", other);
+        launch_refuse(launch, "dialect_dispatcher", "/training/moe_dispatcher", "torchtitan v0.2.2 has no hybridep",
+                      other);
     }
     if (!is_toml && strategy->ep > 1 && strategy->etp > 1) {
         launch_refuse(launch, "dialect_etp", "/strategy/etp", "torchtitan has had no etp since v0.2.2", other);
     }
     if (!is_toml && strategy->cp > 1 && strategy->cp_algo == CP_RING) {
-        notes_add(launch->notes, "not_expressible", "/strategy/cp_algo", "this dialect has no ring: it all-gathers keys and values, which takes more memory than estimated");
+        notes_add(launch->notes, "not_expressible", "/strategy/cp_algo",
+                  "this dialect has no ring: it all-gathers keys and values, which takes more memory than estimated");
     }
 }
 
@@ -84,7 +86,8 @@ static void write_batch(Settings *settings) {
     const Strategy *strategy = launch->strategy;
     open_section(settings, "training");
     if (settings->is_toml) {
-        set_number(settings, "local_batch_size", strategy->pp > 1 ? training->global_batch / strategy->dp : strategy->micro_batch);
+        set_number(settings, "local_batch_size",
+                   strategy->pp > 1 ? training->global_batch / strategy->dp : strategy->micro_batch);
         set_number(settings, "global_batch_size", training->global_batch);
         set_number(settings, "seq_len", training->seq_len);
         set_text(settings, "dataset", launch->options->texts[EXPORT_DATA] != NULL ? "c4" : "c4_test");
@@ -92,7 +95,8 @@ static void write_batch(Settings *settings) {
             set_text(settings, "dataset_path", launch->options->texts[EXPORT_DATA]);
         }
     } else {
-        set_number(settings, "num_tokens_per_microbatch_per_dp_rank", (double)strategy->micro_batch * training->seq_len);
+        set_number(settings, "num_tokens_per_microbatch_per_dp_rank",
+                   (double)strategy->micro_batch * training->seq_len);
         set_number(settings, "num_tokens_per_train_step", (double)training->global_batch * training->seq_len);
         set_number(settings, "max_context_length", training->seq_len);
         set_switch(settings, "disable_cuda_graphs", !training->cuda_graphs);
@@ -104,9 +108,12 @@ static void write_batch(Settings *settings) {
 }
 
 static void write_pipeline(Settings *settings) {
-    static const char *const schedules[SCHEDULE_KIND_COUNT] = {
-        [SCHEDULE_GPIPE] = "GPipe", [SCHEDULE_1F1B] = "1F1B", [SCHEDULE_INTERLEAVED] = "Interleaved1F1B",
-        [SCHEDULE_INTERLEAVED_ZB] = "InterleavedZeroBubble", [SCHEDULE_ZB_V] = "ZBVZeroBubble", [SCHEDULE_DUALPIPE_V] = "DualPipeV"};
+    static const char *const schedules[SCHEDULE_KIND_COUNT] = {[SCHEDULE_GPIPE] = "GPipe",
+                                                               [SCHEDULE_1F1B] = "1F1B",
+                                                               [SCHEDULE_INTERLEAVED] = "Interleaved1F1B",
+                                                               [SCHEDULE_INTERLEAVED_ZB] = "InterleavedZeroBubble",
+                                                               [SCHEDULE_ZB_V] = "ZBVZeroBubble",
+                                                               [SCHEDULE_DUALPIPE_V] = "DualPipeV"};
     Launch *launch = settings->launch;
     const Strategy *strategy = launch->strategy;
     set_text(settings, "pipeline_parallel_schedule", schedules[strategy->schedule]);
@@ -139,7 +146,8 @@ static void write_parallelism(Settings *settings) {
     set_number(settings, "expert_parallel_degree", strategy->ep);
     if (settings->is_toml) {
         set_number(settings, "expert_tensor_parallel_degree", strategy->ep > 1 ? strategy->etp : 1);
-        set_text(settings, "expert_parallel_comm_backend", launch->job.training.moe_dispatcher == DISPATCHER_DEEPEP ? "deepep" : "standard");
+        set_text(settings, "expert_parallel_comm_backend",
+                 launch->job.training.moe_dispatcher == DISPATCHER_DEEPEP ? "deepep" : "standard");
         set_text(settings, "context_parallel_rotate_method", strategy->cp_algo == CP_RING ? "alltoall" : "allgather");
         set_switch(settings, "enable_async_tensor_parallel", launch->job.training.overlap.tp);
     } else if (strategy->tp > 1) {
@@ -163,8 +171,11 @@ static void write_toml(Settings *settings, const TitanModel *titan) {
     set_text(settings, "hf_assets_path", launch_text(launch, EXPORT_TOKENIZER, "./tests/assets/tokenizer"));
     if (training->precision == PRECISION_FP8) {
         bool has_experts = launch->job.model.moe.experts > 0;
-        buffer_printf(out, "converters = [\"quantize.linear.float8\"%s]\n\n[quantize.linear.float8]\nfilter_fqns = [\"output\", \"router.gate\"]\n%s",
-                      has_experts ? ", \"quantize.grouped_mm.float8\"" : "", has_experts ? "\n[quantize.grouped_mm.float8]\nfqns = [\"experts\"]\n" : "");
+        buffer_printf(out,
+                      "converters = [\"quantize.linear.float8\"%s]\n\n[quantize.linear.float8]\nfilter_fqns = "
+                      "[\"output\", \"router.gate\"]\n%s",
+                      has_experts ? ", \"quantize.grouped_mm.float8\"" : "",
+                      has_experts ? "\n[quantize.grouped_mm.float8]\nfqns = [\"experts\"]\n" : "");
     }
     if (!titan->is_shipped) {
         launch->module.name = module_file;
@@ -184,7 +195,8 @@ static void write_toml(Settings *settings, const TitanModel *titan) {
 static void write_command_line(Settings *settings, const TitanModel *titan) {
     Launch *launch = settings->launch;
     const Training *training = &launch->job.training;
-    bool has_recipe = titan->recipe != NULL && training->precision != PRECISION_FP8 && stages_are_even(launch->strategy) &&
+    bool has_recipe = titan->recipe != NULL && training->precision != PRECISION_FP8 &&
+                      stages_are_even(launch->strategy) &&
                       (launch->job.model.moe.experts == 0 || training->moe_dispatcher == DISPATCHER_ALLTOALL);
     if (!has_recipe) {
         launch->module.name = module_file;
@@ -194,7 +206,8 @@ static void write_command_line(Settings *settings, const TitanModel *titan) {
     launch_flag(launch, "--config %s", has_recipe ? titan->recipe : "job");
     launch_flag_text(launch, "--hf_assets_path", launch_text(launch, EXPORT_TOKENIZER, "./tests/assets/tokenizer"));
     if (launch->options->texts[EXPORT_DATA] != NULL) {
-        notes_add(launch->notes, "data_ignored", "?data", "in this dialect the config function chooses the data, which is C4");
+        notes_add(launch->notes, "data_ignored", "?data",
+                  "in this dialect the config function chooses the data, which is C4");
     }
     write_batch(settings);
     write_parallelism(settings);
