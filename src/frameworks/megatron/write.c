@@ -37,6 +37,10 @@ static void write_mindspeed_expert_overlap(Launch *launch, bool tp_extends_ep) {
     Training *training = &launch->job.training;
     bool is_sequential = training->moe_dispatcher == DISPATCHER_ALLTOALL_SEQ;
     training->overlap.ep &= !is_sequential || (strategy->tp == 1 || (tp_extends_ep && strategy->ep > strategy->tp));
+    if (training->moe_dispatcher == DISPATCHER_ALLGATHER) {
+        launch_flag_if(launch, training->overlap.ep, "--moe-allgather-overlap-comm");
+        return;
+    }
     bool pairs_passes = strategy->schedule == SCHEDULE_DUALPIPE_V && strategy->etp == 1 && !is_sequential;
     launch_flag_if(launch, training->overlap.ep, pairs_passes ? "--moe-fb-overlap" : "--moe-alltoall-overlap-comm");
 }
@@ -153,6 +157,13 @@ static void write_optimizer(Launch *launch, Training *training) {
     }
 }
 
+/* A layer's graph holds neither its full recomputation, nor its offload, nor random numbers that are drawn twice. */
+static bool can_capture_layers(const Launch *launch) {
+    const Strategy *strategy = launch->strategy;
+    return strategy->recompute != RECOMPUTE_FULL && strategy->offload_layers[0] == 0 &&
+           !(strategy->recompute == RECOMPUTE_SELECTIVE && launch->job.training.dropout);
+}
+
 static void write_kernels(Launch *launch, Training *training) {
     const Model *model = &launch->job.model;
     launch_flag(launch, "--hidden-dropout %s", training->dropout ? "0.1" : "0.0");
@@ -163,6 +174,7 @@ static void write_kernels(Launch *launch, Training *training) {
     if (!launch_is_mindspeed(launch)) {
         launch_flag(launch, "--transformer-impl transformer_engine");
         launch_flag(launch, "--attention-backend %s", training->flash_attention ? "auto" : "unfused");
+        training->cuda_graphs &= can_capture_layers(launch);
         launch_flag_if(launch, training->cuda_graphs, "--cuda-graph-impl transformer_engine");
         /* A graph cannot hold the experts, whose shapes change with the routing. */
         launch_flag_if(launch, training->cuda_graphs && model->moe.experts > 0, "--cuda-graph-modules attn");

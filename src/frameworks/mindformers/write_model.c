@@ -63,6 +63,8 @@ static void write_training(Launch *launch, bool is_legacy, Buffer *out) {
     training->grad_dtype = training->param_dtype;
     training->frozen_layers = 0;
     training->fused_cross_entropy = false;
+    training->overlap.dp = true; /* the graph compiler always does these two */
+    training->overlap.cp = strategy->cp > 1;
     training->dropout &= !is_legacy;
     training->flash_attention |= strategy->cp > 1;
     buffer_printf(out,
