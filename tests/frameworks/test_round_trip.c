@@ -127,8 +127,11 @@ static bool export_or_refuse_model(const JobSpec *spec, const ExportOptions *opt
         return true;
     }
     const Note *error = &problem.errors.items[0];
-    ck_assert_msg(/*TMP*/strstr("mcore_model unsupported_schedule shard_recompute_input_partial dualpipe_selective_layers",error->code)||/*TMP*/ strncmp(error->pointer, "/model/", 7) == 0 || strncmp(error->code, "dialect_", 8) == 0, "%s: %s",
-                  error->pointer, error->detail);
+    ck_assert_msg(
+        /*TMP*/ strstr("mcore_model unsupported_schedule shard_recompute_input_partial dualpipe_selective_layers",
+                       error->code) ||
+            /*TMP*/ strncmp(error->pointer, "/model/", 7) == 0 || strncmp(error->code, "dialect_", 8) == 0,
+        "%s: %s", error->pointer, error->detail);
     buffer_free(&export->text);
     return false;
 }
