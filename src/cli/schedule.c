@@ -6,6 +6,8 @@
 #include "cli/report.h"
 #include "cli/spec_input.h"
 #include "meshplan/base/numbers.h"
+#include "meshplan/base/text.h"
+#include "meshplan/codec/fields.h"
 #include "meshplan/codec/spec.h"
 #include "meshplan/service/schedules.h"
 
@@ -130,6 +132,21 @@ static Status read_inputs(const Arguments *arguments, Inputs *inputs, Problem *p
     return status;
 }
 
+/* The API's query parameters are flags here, and so are the two keys that a request must have. */
+static ExitCode fail_naming_flags(Problem *problem) {
+    for (int i = 0; i < problem->errors.count; i++) {
+        Note *error = &problem->errors.items[i];
+        bool is_size = strcmp(error->pointer, "/pp") == 0 || strcmp(error->pointer, "/microbatches") == 0;
+        if (is_size && strcmp(error->detail, "is required") == 0) {
+            text_format(error->hint, sizeof error->hint, "give --%s, or a job; see `meshplan schedule --help`",
+                        error->pointer + 1);
+        } else if (strcmp(error->pointer, "?microbatches") == 0) {
+            text_copy(error->pointer, sizeof error->pointer, "--microbatches");
+        }
+    }
+    return spec_input_fail(problem);
+}
+
 static ExitCode run_schedule(const Arguments *arguments, Problem *problem) {
     ScheduleView view = {
         .format = option_flag(arguments, "json") ? SCHEDULE_AS_JSON : option_choice(arguments, "format"),
@@ -144,7 +161,7 @@ static ExitCode run_schedule(const Arguments *arguments, Problem *problem) {
     status = status == STATUS_OK ? report_print(&text, problem) : status;
     buffer_free(&text);
     free(inputs);
-    return status == STATUS_OK ? EXIT_OK : spec_input_fail(problem);
+    return status == STATUS_OK ? EXIT_OK : fail_naming_flags(problem);
 }
 
 const Command schedule_command = {

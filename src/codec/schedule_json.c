@@ -31,7 +31,7 @@ static void write_device(const ScheduleWriter *writer, int rank) {
     }
     writer_time(writer, "],\"busy\":", device->busy);
     writer_time(writer, ",\"idle\":", device->idle);
-    buffer_printf(writer->out, ",\"peak_activations\":%.17g", device->peak_activations);
+    buffer_printf(writer->out, ",\"peak_activations\":%.15g", device->peak_activations);
     if (writer_has_units(writer)) {
         writer_fixed(writer, ",\"peak_activation_bytes\":", device->peak_memory, 0);
     }

@@ -51,58 +51,72 @@ static void run_steps_plainly(Run *run, const Step *step, const Step *end) {
     }
 }
 
-static inline double perform(const Run *run, int rank, Action action, double start) {
+static inline double perform(const Run *run, const Observer *observer, int rank, Action action, double start) {
     double end = start + run->costs[action].duration;
-    if (run->observer != NULL) {
-        run->observer->on_op(run->observer->context, rank, action, start, end);
+    if (observer != NULL) {
+        observer->on_op(observer->context, rank, action, start, end);
     }
     return end;
 }
 
-static Action *backlog_slot(const Run *run, int rank, unsigned index) {
+static Action *backlog_slot(const Run *run, int rank, size_t index) {
     return (Action *)run->weights.data + (size_t)rank * run->backlog_slots + (index & (run->backlog_slots - 1));
 }
 
 /* Runs the waiting Ws that fit before `ready`, and as many as bring the rank down to `most_held` activations. */
-static inline double fill_gap(Run *run, int rank, double ready, int most_held) {
+static inline double fill_gap(Run *run, const Observer *observer, Filling filling, int rank, double ready) {
     Backlog *backlog = &run->backlogs[rank];
     double now = run->free_at[rank];
+    /* The margin decides a tie the same way on every turn, whatever the rounding. */
+    double deadline = ready * (1 + SAME_TIME);
     while (backlog->first != backlog->last) {
         Action weight = *backlog_slot(run, rank, backlog->first);
-        /* The margin decides a tie the same way on every turn, whatever the rounding. */
-        double gap = ready * (1 + SAME_TIME) - now;
-        if (backlog->held <= most_held && gap < run->filling.least_gap * run->costs[weight].duration) {
+        if (backlog->held <= filling.most_held && deadline - now < filling.least_gap * run->costs[weight].duration) {
             break;
         }
-        now = perform(run, rank, weight, now);
+        now = perform(run, observer, rank, weight, now);
         backlog->first++;
         backlog->held--;
     }
     return now;
 }
 
-static void run_steps(Run *run, int begin, int end) {
-    const Step *steps = run->program->steps.data;
+/* Inlined so that the copy without an observer makes no calls, and keeps its state in registers. */
+__attribute__((always_inline)) static inline void run_steps_fully(Run *run, const Observer *observer, const Step *step,
+                                                                  const Step *end) {
+    double *arrivals = run->arrivals.data;
+    unsigned mask = (unsigned)run->program->queue_slots - 1;
+    size_t lanes = lane_count(run->program);
     bool floating = run->program->recipe.weights == WEIGHTS_FLOATING;
-    if (!floating && run->observer == NULL) {
-        run_steps_plainly(run, steps + begin, steps + end);
-        return;
-    }
-    for (const Step *step = steps + begin; step < steps + end; step++) {
+    Filling filling = run->filling;
+    for (; step < end; step++) {
         int rank = (int)step->rank;
-        double *input = arrival(run, step->lane, run->passed[step->lane]++);
+        Action action = step->action;
+        double *input = arrivals + (run->passed[step->lane]++ & mask) * lanes + step->lane;
         double now = run->free_at[rank];
         if (floating) {
             Backlog *backlog = &run->backlogs[rank];
-            bool is_forward = action_kind(step->action) == ACTION_FORWARD;
+            bool is_forward = action_kind(action) == ACTION_FORWARD;
             backlog->held += is_forward;
-            now = fill_gap(run, rank, input[0], run->filling.most_held);
-            if (!is_forward) {
-                *backlog_slot(run, rank, backlog->last++) = action_of(ACTION_WEIGHT, action_stage(step->action));
-            }
+            now = fill_gap(run, observer, filling, rank, input[0]);
+            /* An F writes to the free slot too, and leaves it free: that saves a branch that cannot be predicted. */
+            *backlog_slot(run, rank, backlog->last) = action_of(ACTION_WEIGHT, action_stage(action));
+            backlog->last += !is_forward;
         }
-        run->free_at[rank] = perform(run, rank, step->action, max_double(now, input[0]));
-        input[1] = run->free_at[rank] + run->costs[step->action].delay;
+        now = perform(run, observer, rank, action, max_double(now, input[0]));
+        run->free_at[rank] = now;
+        input[1] = now + run->costs[action].delay;
+    }
+}
+
+static void run_steps(Run *run, int begin, int end) {
+    const Step *steps = run->program->steps.data;
+    if (run->observer != NULL) {
+        run_steps_fully(run, run->observer, steps + begin, steps + end);
+    } else if (run->program->recipe.weights == WEIGHTS_FLOATING) {
+        run_steps_fully(run, NULL, steps + begin, steps + end);
+    } else {
+        run_steps_plainly(run, steps + begin, steps + end);
     }
 }
 
@@ -181,7 +195,7 @@ static void skip_ahead(Run *run, double factor) {
  */
 static void run_loop(Run *run, int watched_steps) {
     const Program *program = run->program;
-    int depth = divide_up(program->recipe.pp, order_period(&program->recipe).microbatches);
+    int depth = divide_up(program->recipe.pp, order_period(&program->recipe).microbatches * program->recipe.seq_splits);
     int watched = max_int(WATCHED_DEPTHS * depth, watched_steps / (program->loop_end - program->loop_begin));
     int closing = 2 * depth;
     int saved_at = 0;
@@ -215,7 +229,7 @@ static bool run_reset(Run *run) {
     size_t lanes = lane_count(program);
     size_t slots = (size_t)program->queue_slots;
     run->backlog_slots = 1;
-    while (run->backlog_slots < (unsigned)run->filling.most_held) {
+    while (run->backlog_slots < (size_t)run->filling.most_held) {
         run->backlog_slots *= 2;
     }
     if (!array_reserve(&run->arrivals, slots * lanes, sizeof(double)) ||
@@ -250,7 +264,7 @@ bool run_program(Run *run, const Program *program, Filling filling, Thoroughness
     }
     run_steps(run, program->loop_end, program->length);
     for (int rank = 0; rank < program->recipe.pp; rank++) {
-        run->free_at[rank] = fill_gap(run, rank, 0, 0);
+        run->free_at[rank] = fill_gap(run, observer, (Filling){0}, rank, 0);
     }
     return true;
 }

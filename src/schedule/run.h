@@ -42,7 +42,7 @@ typedef struct {
     unsigned passed[PROGRAM_MAX_LANES];
     ActionCost costs[ACTION_KIND_COUNT * PIPELINE_MAX_STAGES];
     Backlog backlogs[PIPELINE_MAX_RANKS];
-    unsigned backlog_slots;
+    size_t backlog_slots;
     Array weights;    /* Action[rank][backlog_slots] */
     Array arrivals;   /* double[queue_slots][lanes] */
     Array checkpoint; /* doubles */

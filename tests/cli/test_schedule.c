@@ -49,7 +49,9 @@ START_TEST(a_job_is_drawn_in_seconds_and_bytes) {
 END_TEST
 
 START_TEST(a_wrong_flag_is_named) {
-    expect_output(run_program(STRINGS("schedule", "--microbatches", "4"), NULL), 2, "/pp: is required");
+    expect_output(run_program(STRINGS("schedule", "--microbatches", "4"), NULL), 2, "hint: give --pp");
+    expect_output(run_program(STRINGS("schedule", "--pp", "128", "--microbatches", "9999"), NULL), 2,
+                  "--microbatches: a timeline holds");
     expect_output(run_program(STRINGS("schedule", "--pp", "2", "--microbatches", "4", "--forward", "1,x"), NULL), 2,
                   "/forward: must be a number");
     expect_output(run_program(STRINGS("schedule", JOB_FLAGS, "--pp", "2", "--p2p", "1"), NULL), 2,
