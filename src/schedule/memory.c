@@ -6,7 +6,8 @@
 /* The running sum drifts by rounding, which must not pass for a new peak. */
 static const double PEAK_MARGIN = 1e-12;
 
-void memory_start(MemoryWatch *watch, const ScheduleShape *shape, const StageCost *stages, ScheduleSummary *summary) {
+void memory_watch_start(MemoryWatch *watch, const ScheduleShape *shape, const StageCost *stages,
+                        ScheduleSummary *summary) {
     watch->shape = shape;
     watch->stages = stages;
     watch->summary = summary;
@@ -33,7 +34,7 @@ static void record_peak(MemoryWatch *watch, int rank, double memory, int transie
 }
 
 /* Memory falls only at the end of a B or a W, so it peaks during one of them. */
-void memory_follow(MemoryWatch *watch, int rank, const Action *actions, int count) {
+void memory_watch_follow(MemoryWatch *watch, int rank, const Action *actions, int count) {
     double held = watch->held[rank];
     for (int i = 0; i < count; i++) {
         ActionKind kind = action_kind(actions[i]);
@@ -63,7 +64,7 @@ void memory_follow(MemoryWatch *watch, int rank, const Action *actions, int coun
     watch->held[rank] = held;
 }
 
-void memory_finish(MemoryWatch *watch) {
+void memory_watch_finish(MemoryWatch *watch) {
     const ScheduleShape *shape = watch->shape;
     ScheduleSummary *summary = watch->summary;
     double share = 1.0 / shape->seq_splits;

@@ -13,8 +13,9 @@ typedef struct {
     int waiting[PIPELINE_MAX_STAGES];
 } MemoryWatch;
 
-void memory_start(MemoryWatch *watch, const ScheduleShape *shape, const StageCost *stages, ScheduleSummary *summary);
-void memory_follow(MemoryWatch *watch, int rank, const Action *actions, int count);
+void memory_watch_start(MemoryWatch *watch, const ScheduleShape *shape, const StageCost *stages,
+                        ScheduleSummary *summary);
+void memory_watch_follow(MemoryWatch *watch, int rank, const Action *actions, int count);
 
 /* Completes the summary's `peak_memory`, `peak_stage` and `live`. */
-void memory_finish(MemoryWatch *watch);
+void memory_watch_finish(MemoryWatch *watch);

@@ -127,8 +127,7 @@ static void record_op(void *context, int rank, Action action, double start, doub
 static bool collect_run(Collector *collector, const Program *program, Filling filling, int *first) {
     Recording recording = {0};
     Observer observer = {record_op, &recording};
-    bool done =
-        run_program(&collector->simulator->run, program, filling, RUN_PATIENTLY, &observer) && !recording.failed;
+    bool done = run_to_end(&collector->simulator->run, program, filling, RUN_PATIENTLY, &observer) && !recording.failed;
     for (int rank = 0; rank < collector->shape->pp; rank++) {
         first[rank] = collector->count;
         done = done && collect_rank(collector, recording.actions[rank].data, recording.lengths[rank]);

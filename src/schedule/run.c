@@ -247,8 +247,8 @@ static bool run_reset(Run *run) {
     return true;
 }
 
-bool run_program(Run *run, const Program *program, Filling filling, Thoroughness thoroughness,
-                 const Observer *observer) {
+bool run_to_end(Run *run, const Program *program, Filling filling, Thoroughness thoroughness,
+                const Observer *observer) {
     run->program = program;
     run->filling = filling;
     run->observer = observer;

@@ -51,7 +51,6 @@ typedef struct {
 void run_set_costs(Run *run, const ScheduleShape *shape, const StageCost *stages);
 
 /* Leaves each rank's finish in `free_at`. `observer` may be NULL. False without memory. */
-bool run_program(Run *run, const Program *program, Filling filling, Thoroughness thoroughness,
-                 const Observer *observer);
+bool run_to_end(Run *run, const Program *program, Filling filling, Thoroughness thoroughness, const Observer *observer);
 
 void run_free(Run *run);

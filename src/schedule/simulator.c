@@ -77,7 +77,7 @@ static bool try_program(Run *run, const Program *program, int most_held, double 
     int tries = program->recipe.weights == WEIGHTS_FLOATING ? COUNT_OF(LEAST_GAPS) : 1;
     for (int i = 0; i < tries && best->makespan > unbeatable; i++) {
         Filling filling = {most_held, LEAST_GAPS[i]};
-        if (!run_program(run, program, filling, RUN_BRIEFLY, NULL)) {
+        if (!run_to_end(run, program, filling, RUN_BRIEFLY, NULL)) {
             return false;
         }
         double makespan = latest(run->free_at, program->recipe.pp);
@@ -127,7 +127,7 @@ Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const 
 static void watch_op(void *watch, int rank, Action action, double start, double end) {
     (void)start;
     (void)end;
-    memory_follow(watch, rank, &action, 1);
+    memory_watch_follow(watch, rank, &action, 1);
 }
 
 /* With a `watch`, it also leaves each rank's finish in the run. */
@@ -153,11 +153,11 @@ static Status simulate(Simulator *simulator, const ScheduleShape *shape, const S
     const Order *order = &choice.program->order;
     bool floating = choice.program->recipe.weights == WEIGHTS_FLOATING;
     for (int rank = 0; watch != NULL && !floating && rank < shape->pp; rank++) {
-        memory_follow(watch, rank, order_actions(order, rank), order->ranks[rank].length);
+        memory_watch_follow(watch, rank, order_actions(order, rank), order->ranks[rank].length);
     }
     Observer observer = {watch_op, watch};
-    if (!run_program(run, choice.program, choice.filling, floating ? RUN_PATIENTLY : RUN_BRIEFLY,
-                     watch != NULL && floating ? &observer : NULL)) {
+    if (!run_to_end(run, choice.program, choice.filling, floating ? RUN_PATIENTLY : RUN_BRIEFLY,
+                    watch != NULL && floating ? &observer : NULL)) {
         return STATUS_NO_MEMORY;
     }
     if (!choice.is_timed) {
@@ -181,12 +181,12 @@ Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, cons
     }
     ScheduleShape effective = shape_effective(shape);
     MemoryWatch watch;
-    memory_start(&watch, &effective, stages, summary);
+    memory_watch_start(&watch, &effective, stages, summary);
     status = simulate(simulator, &effective, stages, &watch, &summary->makespan);
     if (status != STATUS_OK) {
         return status;
     }
-    memory_finish(&watch);
+    memory_watch_finish(&watch);
     for (int rank = 0; rank < shape->pp; rank++) {
         summary->ranks[rank].busy = rank_work(shape, stages, rank) * shape->microbatches;
         summary->ranks[rank].finish = simulator->run.free_at[rank];

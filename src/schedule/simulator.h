@@ -21,5 +21,5 @@ typedef struct {
     bool is_timed;   /* and that is exact */
 } Choice;
 
-/* Settles on an order for an effective shape and readies the run's costs, so that run_program can follow. */
+/* Settles on an order for an effective shape and readies the run's costs, so that run_to_end can follow. */
 Status simulator_choose(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, Choice *choice);

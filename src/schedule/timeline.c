@@ -131,7 +131,7 @@ static Status record(Timeline *timeline, int ops_per_rank) {
     Choice choice;
     Observer observer = {record_op, &recorder};
     Status status = simulator_choose(simulator, &effective, timeline->stages, &choice);
-    if (status == STATUS_OK && !run_program(&simulator->run, choice.program, choice.filling, RUN_EVERY_OP, &observer)) {
+    if (status == STATUS_OK && !run_to_end(&simulator->run, choice.program, choice.filling, RUN_EVERY_OP, &observer)) {
         status = STATUS_NO_MEMORY;
     }
     simulator_free(simulator);
