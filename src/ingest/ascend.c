@@ -31,7 +31,9 @@ static uint64_t folder_path(const char *path) {
         const char *own = strstr(path, own_folders[i]);
         end = own != NULL ? own + strlen(own_folders[i]) : end;
     }
-    return map_hash(path, (size_t)(end - path));
+    const char *rank = strstr(slash != NULL ? slash : path, "rank"); /* as in "kernel_details_rank3.csv" */
+    rank = rank != NULL ? rank + strlen("rank") + strspn(rank + strlen("rank"), "_-") : "";
+    return map_hash(path, (size_t)(end - path)) + map_hash(rank, strspn(rank, "0123456789"));
 }
 
 static AscendFolder *folder_at(Reading *reading, uint64_t path) {

@@ -39,6 +39,7 @@ typedef struct {
     Vector details;
     Map by_name;
     Map groups;
+    int queried_digits; /* of the last group that the query described, or -1 */
 } Join;
 
 static void merge_details(AscendOp *into, const AscendOp *from, AscendSource source) {
@@ -110,6 +111,14 @@ static Group unlisted_group(Join *join, const CommOp *op, const AscendOp *detail
     int ranks = details->group_size > 0 ? details->group_size : ranks_from_traffic(op, details);
     if (ranks == 0) {
         Group given = group_from_options(join->reading);
+        if (given.ranks > 0 && op->collective != COLLECTIVE_SEND_RECV) {
+            if (join->queried_digits >= 0 && join->queried_digits != details->group_digits) {
+                reading_warn(join->reading, "groups_assumed",
+                             "the profile has several groups, all taken to have %d ranks", given.ranks);
+                reading_hint(join->reading, "include a profiler_metadata.json that has parallel_group_info");
+            }
+            join->queried_digits = details->group_digits;
+        }
         return stayed_on_node && given.nodes > 1 ? GROUP_UNKNOWN : given;
     }
     Group group = group_place(join->reading, NULL, 0, ranks, join->folder->world_size);
@@ -190,7 +199,8 @@ static void describe_op(Join *join, CommOp *op) {
 
 void ascend_fold_folder(Reading *reading, const AscendFolder *folder) {
     Join join = {
-        reading, folder, VECTOR_OF(CommOp), VECTOR_OF(AscendOp), MAP_OF(JoinedOp, OpKey), MAP_OF(KnownGroup, uint64_t)};
+        reading, folder, VECTOR_OF(CommOp), VECTOR_OF(AscendOp), MAP_OF(JoinedOp, OpKey), MAP_OF(KnownGroup, uint64_t),
+        -1};
     /* The first file to list an op gives its times, so one with compute kernels goes first. */
     bool view_first = !folder->sources[ASCEND_TABLE].has_timeline && folder->sources[ASCEND_TRACE_VIEW].has_timeline;
     const AscendSource order[] = {view_first ? ASCEND_TRACE_VIEW : ASCEND_TABLE,

@@ -50,11 +50,16 @@ static int find_column(const SheetHeader *header, int column) {
     return index >= 0 ? index : sheet_column(header, column_names[column][1]);
 }
 
-/* operator_details.csv and task_time.csv have names and durations too, but neither a core nor a type of task. */
+/*
+ * A profile's other tables have names and durations too, but neither a core nor a type of task. One of the columns
+ * that are needed may be missing, so that the error can name it.
+ */
 bool ascend_table_accept_header(const SheetHeader *header) {
-    return find_column(header, COLUMN_NAME) >= 0 &&
-           (find_column(header, COLUMN_CORE) >= 0 || sheet_column(header, "wait_time_us") >= 0) &&
-           (find_column(header, COLUMN_START) >= 0 || find_column(header, COLUMN_DURATION) >= 0);
+    int needed = 0;
+    for (int column = COLUMN_NAME; column <= COLUMN_DURATION; column++) {
+        needed += find_column(header, column) >= 0;
+    }
+    return needed >= 2 && (find_column(header, COLUMN_CORE) >= 0 || sheet_column(header, "wait_time_us") >= 0);
 }
 
 static Span cell(const Table *table, const SheetRow *row, int column) {
@@ -207,9 +212,13 @@ void ascend_table_read(Stream *stream, const SheetHeader *header) {
     for (int column = 0; column < COLUMN_COUNT; column++) {
         table.columns[column] = find_column(header, column);
     }
-    if (table.columns[COLUMN_START] < 0 || table.columns[COLUMN_DURATION] < 0) {
-        reading_fail(reading, STATUS_MALFORMED, "the kernel table has no column \"%s%s\"", is_summary ? "Task " : "",
-                     table.columns[COLUMN_START] < 0 ? "Start Time(us)" : "Duration(us)");
+    static const char *const needed[][2] = {
+        {"Name", "Op Name"}, {"Start Time(us)", "Task Start Time(us)"}, {"Duration(us)", "Task Duration(us)"}};
+    for (int column = COLUMN_NAME; column <= COLUMN_DURATION; column++) {
+        if (table.columns[column] < 0) {
+            reading_fail(reading, STATUS_MALFORMED, "the kernel table has no column \"%s\"",
+                         needed[column][is_summary]);
+        }
     }
     /* A rank's other kind of table lists the same kernels. */
     AscendFolder *folder = ascend_folder(reading);

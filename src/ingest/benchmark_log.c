@@ -11,7 +11,8 @@
 #define BUS_FACTOR_TOLERANCE 0.02
 #define LONGEST_OP_S 1e6
 
-enum { LONGEST_LINE = 2048 };
+/* A profile folder has large tables that are no logs, and this reader is the last to be tried. */
+enum { LONGEST_LINE = 2048, LONGEST_PREAMBLE_BYTES = 16 << 20 };
 
 void benchmark_log_recognise(BenchmarkLog *log, TraceFormat format) {
     log->recognised = true;
@@ -250,7 +251,8 @@ static void read_other_line(BenchmarkLog *log, Span line) {
 bool benchmark_log_read(Stream *stream) {
     Reading *reading = stream->reading;
     BenchmarkLog log = {.reading = reading, .run = empty_run()};
-    for (Span raw; reading_ok(reading) && stream_next_line(stream, &raw);) {
+    for (Span raw; reading_ok(reading) && (log.recognised || stream_offset(stream) < LONGEST_PREAMBLE_BYTES) &&
+                   stream_next_line(stream, &raw);) {
         char cleaned[LONGEST_LINE];
         Span line = clean_line(cleaned, raw);
         log.line++;

@@ -7,8 +7,9 @@
 
 #define LOW_QUANTILE 0.1
 #define MEDIAN 0.5
+#define WAITING_FACTOR 3 /* switches of protocol make a smaller op slower than a larger one, but not by this much */
 
-/* Past this many distinct sizes or shapes, new ones are rounded to within 1.6%, so that dynamic shapes fold too. */
+/* Past this many distinct sizes or shapes, new ones within 3% of each other fold too. An all-to-all's always do. */
 enum { EXACT_SERIES = 4096, COARSE_BITS = 6 };
 
 typedef struct {
@@ -24,8 +25,11 @@ typedef struct {
     int device;
     int ranks_matched; /* 0 once the ranks' ops could not be paired */
     bool rank_repeated;
-    double ops, total_s, overlapped_s, attention_s, vector_s;
+    double ops, bytes, total_s, overlapped_s, attention_s, vector_s;
     double transit_ops, transit_s;
+    double time_s;
+    bool may_have_waited;
+    bool mostly_waited;
 } Series;
 
 typedef struct {
@@ -85,7 +89,9 @@ static void settle(Reading *reading, Series *series) {
 }
 
 static Series *add_to_series(Reading *reading, SeriesKey key, const CommOp *op, int rank) {
-    if (reading->series.entries.count >= EXACT_SERIES && map_find(&reading->series, &key) == NULL) {
+    double bytes = key.bytes;
+    if (key.collective == COLLECTIVE_ALL_TO_ALL ||
+        (reading->series.entries.count >= EXACT_SERIES && map_find(&reading->series, &key) == NULL)) {
         key.bytes = coarsen(key.bytes);
     }
     Series *series = map_insert(reading, &reading->series, &key);
@@ -105,6 +111,7 @@ static Series *add_to_series(Reading *reading, SeriesKey key, const CommOp *op, 
     }
     vector_append(reading, &series->current, &(float){(float)comm_op_duration_s(op)});
     series->ops++;
+    series->bytes += bytes;
     series->total_s += comm_op_duration_s(op);
     series->overlapped_s += (double)op->overlapped_ns * 1e-9;
     series->transit_ops += op->transit_s > 0;
@@ -224,7 +231,6 @@ static double quantile_s(Vector *durations, double share) {
 static Sample sample_of_key(const SeriesKey *key, double ops, double total_s, double overlapped_s) {
     Sample sample = sample_of_kind(key->kind, ORIGIN_TRAINING);
     sample.collective = key->collective;
-    sample.bytes = key->bytes;
     sample.ranks = key->ranks;
     sample.nodes = key->nodes;
     sample.stride = key->stride;
@@ -237,24 +243,65 @@ static Sample sample_of_key(const SeriesKey *key, double ops, double total_s, do
     return sample;
 }
 
-static void emit_series(Reading *reading, Series *series) {
+static void estimate_time(Reading *reading, Series *series) {
     settle(reading, series);
     if (!reading_ok(reading)) {
         return;
     }
-    Sample sample = sample_of_key(&series->key, series->ops, series->total_s, series->overlapped_s);
     /* A transfer's two ends may be listed under other sizes, and a ring's neighbours are more than a pair. */
-    bool whole_group = sample.collective != COLLECTIVE_SEND_RECV && series->ranks_matched >= sample.ranks;
-    sample.time_s = min_double(quantile_s(&series->minima, whole_group ? MEDIAN : LOW_QUANTILE), sample.total_s);
+    bool whole_group = series->key.collective != COLLECTIVE_SEND_RECV && series->ranks_matched >= series->key.ranks;
+    series->time_s = quantile_s(&series->minima, whole_group ? MEDIAN : LOW_QUANTILE);
+    series->may_have_waited = !whole_group && series->transit_ops == 0;
     if (!whole_group && series->transit_ops > 0) {
-        sample.time_s = min_double(sample.time_s, series->transit_s / series->transit_ops);
-    } else if (!whole_group && series->ops < 1 / LOW_QUANTILE && sample.collective != COLLECTIVE_SEND_RECV) {
+        series->time_s = min_double(series->time_s, series->transit_s / series->transit_ops);
+    }
+}
+
+static int compare_links(const SeriesKey *a, const SeriesKey *b) {
+    const int first[] = {a->kind, a->collective, a->ranks, a->nodes, a->stride};
+    const int second[] = {b->kind, b->collective, b->ranks, b->nodes, b->stride};
+    return memcmp(first, second, sizeof first);
+}
+
+static int compare_largest_first(const void *first, const void *second) {
+    const SeriesKey *a = &(*(Series *const *)first)->key, *b = &(*(Series *const *)second)->key;
+    return compare_links(a, b) != 0 ? compare_links(a, b) : ORDER_OF(b->bytes, a->bytes);
+}
+
+/* A size that ran only once or twice may have waited every time. It shows when a larger op was far quicker. */
+static void find_waiters(Reading *reading) {
+    Vector order = VECTOR_OF(void *);
+    for (size_t i = 0; i < reading->series.entries.count; i++) {
+        vector_append(reading, &order, &(Series *){(Series *)reading->series.entries.items + i});
+    }
+    vector_sort(&order, compare_largest_first);
+    Series **sorted = order.items;
+    double quickest_s = INFINITY;
+    for (size_t i = 0; i < order.count; i++) {
+        Series *series = sorted[i];
+        bool same_links = i > 0 && compare_links(&sorted[i - 1]->key, &series->key) == 0;
+        quickest_s = same_links ? min_double(quickest_s, series->time_s) : series->time_s;
+        series->mostly_waited = series->key.kind == SAMPLE_COLLECTIVE && series->may_have_waited &&
+                                series->time_s > WAITING_FACTOR * quickest_s;
+    }
+    vector_free(reading, &order);
+}
+
+static void emit_series(Reading *reading, const Series *series) {
+    if (series->mostly_waited || (series->may_have_waited && series->ops < 1 / LOW_QUANTILE)) {
         reading_warn(reading, "may_include_waiting",
                      "some sizes ran only a few times, and not all their ranks are here, so their times may include "
                      "waiting for a slower rank");
         reading_hint(reading, "upload the traces of all ranks in one tar or zip");
     }
-    sample.wait_s = sample.total_s - sample.time_s;
+    if (series->mostly_waited) {
+        reading->result->skipped[SKIP_MOSTLY_WAITING] += (int64_t)series->ops;
+        return;
+    }
+    Sample sample = sample_of_key(&series->key, series->ops, series->total_s, series->overlapped_s);
+    sample.bytes = round(series->bytes / series->ops);
+    sample.time_s = min_double(series->time_s, sample.total_s);
+    sample.wait_s = round((sample.total_s - sample.time_s) * 1e9) / 1e9;
     sample.attention_s = series->attention_s / series->ops;
     sample.vector_s = series->vector_s / series->ops;
     reading_add_sample(reading, &sample);
@@ -282,6 +329,10 @@ static void emit_kernel(Reading *reading, KernelTimes *times) {
 
 void fold_finish(Reading *reading) {
     Series *series = reading->series.entries.items;
+    for (size_t i = 0; i < reading->series.entries.count; i++) {
+        estimate_time(reading, &series[i]);
+    }
+    find_waiters(reading);
     for (size_t i = 0; i < reading->series.entries.count; i++) {
         emit_series(reading, &series[i]);
         vector_free(reading, &series[i].minima);

@@ -28,9 +28,9 @@ const char *const trace_format_names[] = {"pytorch",
                                           "samples_csv",
                                           "mixed",
                                           NULL};
-const char *const skip_reason_names[] = {
-    "zero_size",   "wrong_results",      "malformed_row", "no_duration", "no_size", "no_group",
-    "single_rank", "unknown_collective", "no_shape",      "other_file",  NULL};
+const char *const skip_reason_names[] = {"zero_size", "wrong_results", "malformed_row",  "no_duration",
+                                         "no_size",   "no_group",      "single_rank",    "unknown_collective",
+                                         "no_shape",  "other_file",    "mostly_waiting", NULL};
 
 IngestOptions ingest_default_options(void) {
     return (IngestOptions){.limits = {.inflated_bytes = (int64_t)16 << 30,
@@ -115,7 +115,7 @@ static void read_file(Stream *file) {
     bool is_empty = span_trim(head).length == 0 && file->ended;
     bool is_json = looks_like_json(head);
     bool is_binary = memchr(head.text, '\0', head.length < TEXT_PROBE_BYTES ? head.length : TEXT_PROBE_BYTES) != NULL;
-    bool is_alone = reading->archive_entries == 0;
+    bool is_alone = !reading_in_archive(reading);
     const char *advice = is_alone ? advice_for(head) : NULL;
     char opening[48];
     Span lines = span_trim(head);

@@ -177,6 +177,7 @@ void pytorch_add_event(PytorchTrace *trace, const TraceEvent *event) {
 
 static void read_configured_group(PytorchTrace *trace, Scanner *scanner) {
     PytorchGroup group = {.first_member = trace->members.count, .dimension = DIMENSION_UNKNOWN};
+    group.key.name = trace->configured_groups.entries.count + 1; /* files of 2023 name none */
     Span key;
     for (bool more = scan_object(scanner); more && scan_key(scanner, &key);) {
         if (span_is(key, "pg_name")) {

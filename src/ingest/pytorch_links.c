@@ -215,9 +215,23 @@ static void describe_ops(const Links *links) {
     }
 }
 
+static void refuse_host_only_trace(Reading *reading) {
+    if (reading_in_archive(reading)) {
+        reading_skip(reading, SKIP_OTHER_FILE);
+        reading_warn(reading, "no_kernels", "the trace has no device kernels");
+    } else {
+        reading_fail(reading, STATUS_INVALID, "the trace has no device kernels");
+    }
+    reading_hint(reading, "add ProfilerActivity.CUDA, or NPU, to the profiler's activities");
+}
+
 void pytorch_finish(PytorchTrace *trace) {
     Reading *reading = trace->reading;
     Links links = {trace, VECTOR_OF(ExternalId)};
+    if (trace->kernels.count + trace->ops.count == 0) {
+        refuse_host_only_trace(reading);
+        return;
+    }
     reading_note_file(reading, TRACE_FORMAT_PYTORCH);
     vector_sort(&trace->launches, compare_launches);
     vector_sort(&trace->host_ops, compare_host_ops);
@@ -238,10 +252,7 @@ void pytorch_finish(PytorchTrace *trace) {
     }
     double exposed_s = activity_measure(reading, &trace->kernels, &trace->ops);
     fold_ops(reading, &trace->ops, exposed_s, trace->devices.entries.count == 1 ? trace->rank : -1);
-    if (trace->kernels.count == 0 && trace->ops.count == 0) {
-        reading_warn(reading, "no_kernels", "the trace has no device kernels");
-        reading_hint(reading, "profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]");
-    } else if (trace->kernels.count == 0) {
+    if (trace->kernels.count == 0) {
         reading_warn(reading, "no_compute", "the trace has no compute kernels, so it says nothing about overlap");
     }
 }

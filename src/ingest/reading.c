@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
 
 enum { PROGRESS_STEP_BYTES = 1 << 20, PATH_SHOWN_BYTES = 120 };
@@ -73,8 +72,8 @@ void *reading_grow(Reading *reading, void *memory, size_t old_bytes, size_t new_
     int64_t limit = reading->options->limits.working_bytes;
     int64_t added = (int64_t)(new_bytes - old_bytes);
     if (added > limit - reading->working_bytes) {
-        reading_fail(reading, STATUS_TOO_LARGE, "the upload's kernels need more than %.0f MiB of working memory",
-                     (double)limit / BYTES_PER_MIB);
+        reading_fail(reading, STATUS_TOO_LARGE, "the upload needs more than %" PRId64 " bytes of working memory",
+                     limit);
         reading_hint(reading, "profile fewer steps, or upload fewer ranks at a time");
         return NULL;
     }

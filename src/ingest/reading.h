@@ -33,6 +33,10 @@ static inline bool reading_ok(const Reading *reading) {
     return reading->status == STATUS_OK;
 }
 
+static inline bool reading_in_archive(const Reading *reading) {
+    return reading->archive_entries > 0;
+}
+
 /* Both put the current file's path first. Only the first failure, and the first warning of each code, are kept. */
 void reading_fail(Reading *reading, Status status, const char *format, ...) PRINTF_LIKE(3, 4);
 void reading_warn(Reading *reading, const char *code, const char *format, ...) PRINTF_LIKE(3, 4);

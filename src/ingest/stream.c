@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { WINDOW_BYTES = 256 << 10 }; /* stays in a core's cache */
+/* The window stays in a core's cache. Most files of an archive need far less. */
+enum { WINDOW_BYTES = 256 << 10, SMALL_FILE_BYTES = 16 << 10 };
 
 static int64_t count_lines(const char *from, const char *to) {
     int64_t lines = 0;
@@ -28,16 +29,28 @@ int64_t stream_line(const Stream *stream) {
     return stream->window_line + count_lines(stream->window, stream->cursor);
 }
 
-bool stream_open(Stream *stream, Reading *reading, int depth, StreamSource source, void *context) {
-    *stream = (Stream){.reading = reading, .source = source, .context = context, .depth = depth, .window_line = 1};
-    stream->window = malloc(WINDOW_BYTES + STREAM_PADDING);
-    if (stream->window == NULL) {
-        reading_no_memory(reading);
+/* The cursor must be at the window's start. */
+static bool resize(Stream *stream, size_t capacity) {
+    size_t length = stream->window != NULL ? (size_t)(stream->end - stream->window) : 0;
+    char *window = realloc(stream->window, capacity + STREAM_PADDING);
+    if (window == NULL) {
+        reading_no_memory(stream->reading);
         return false;
     }
-    stream->capacity = WINDOW_BYTES;
-    stream->cursor = stream->end = memset(stream->window, 0, STREAM_PADDING);
-    stream_fill(stream);
+    stream->window = stream->cursor = window;
+    stream->end = memset(window + length, 0, STREAM_PADDING);
+    stream->capacity = capacity;
+    return true;
+}
+
+bool stream_open(Stream *stream, Reading *reading, int depth, StreamSource source, void *context) {
+    *stream = (Stream){.reading = reading, .source = source, .context = context, .depth = depth, .window_line = 1};
+    if (!resize(stream, SMALL_FILE_BYTES)) {
+        return false;
+    }
+    if (stream_fill(stream) && !stream->ended && resize(stream, WINDOW_BYTES)) {
+        stream_fill(stream);
+    }
     return true;
 }
 
@@ -58,16 +71,7 @@ static bool widen(Stream *stream) {
                      stream_line(stream), limit);
         return false;
     }
-    size_t capacity = 2 * stream->capacity < (size_t)limit ? 2 * stream->capacity : (size_t)limit + 1;
-    char *window = realloc(stream->window, capacity + STREAM_PADDING);
-    if (window == NULL) {
-        reading_no_memory(stream->reading);
-        return false;
-    }
-    stream->window = stream->cursor = window;
-    stream->end = window + stream->capacity;
-    stream->capacity = capacity;
-    return true;
+    return resize(stream, 2 * stream->capacity < (size_t)limit ? 2 * stream->capacity : (size_t)limit + 1);
 }
 
 bool stream_fill(Stream *stream) {

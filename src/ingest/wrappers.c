@@ -12,7 +12,10 @@
 #include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
 
+#define ZIP_END_MARK "PK\x05\x06"
+
 enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS, TAR_BLOCK_BYTES = 512, TAR_MAGIC_OFFSET = 257 };
+enum { ZIP_END_RECORD_BYTES = 22, ZIP_TAIL_BYTES = ZIP_END_RECORD_BYTES + UINT16_MAX /* a comment may follow it */ };
 
 static void unpack_inner(Stream *outer, StreamSource source, void *context, FileReader read_file) {
     Stream inner;
@@ -110,8 +113,13 @@ static size_t utf16_source(void *context, char *out, size_t size) {
 typedef struct {
     Stream *packed;
     struct archive *archive;
-    const char *kind;
+    bool is_tar;
+    char tail[ZIP_TAIL_BYTES]; /* the last bytes taken */
 } Archive;
+
+static const char *kind_of(const Archive *archive) {
+    return archive->is_tar ? "tar" : "zip";
+}
 
 static void archive_failed(const Archive *archive) {
     Reading *reading = archive->packed->reading;
@@ -120,14 +128,22 @@ static void archive_failed(const Archive *archive) {
         reading_no_memory(reading);
     }
     reading_fail(reading, STATUS_MALFORMED, "the %s archive is corrupt or cut short near byte %" PRId64 "%s%s",
-                 archive->kind, (int64_t)archive_filter_bytes(archive->archive, 0), reason != NULL ? ": " : "",
+                 kind_of(archive), (int64_t)archive_filter_bytes(archive->archive, 0), reason != NULL ? ": " : "",
                  reason != NULL ? reason : "");
+}
+
+static Span take_block(Archive *archive) {
+    Span block = stream_take(archive->packed);
+    size_t added = block.length < ZIP_TAIL_BYTES ? block.length : ZIP_TAIL_BYTES;
+    memmove(archive->tail, archive->tail + added, ZIP_TAIL_BYTES - added);
+    memcpy(archive->tail + ZIP_TAIL_BYTES - added, block.text + block.length - added, added);
+    return block;
 }
 
 static la_ssize_t feed_archive(struct archive *unused, void *context, const void **block) {
     (void)unused;
-    const Archive *archive = context;
-    Span taken = stream_take(archive->packed);
+    Archive *archive = context;
+    Span taken = take_block(archive);
     *block = taken.text;
     return reading_ok(archive->packed->reading) ? (la_ssize_t)taken.length : ARCHIVE_FATAL;
 }
@@ -184,8 +200,24 @@ static void unpack_entries(Archive *archive, FileReader read_file) {
     }
 }
 
+/* libarchive takes a tar that stops between two entries, or a zip that stops in its directory, for a whole one. */
+static void check_ending(Archive *archive) {
+    while (take_block(archive).length > 0) {
+    }
+    int64_t length = stream_offset(archive->packed);
+    bool whole =
+        archive->is_tar
+            ? length >= archive_read_header_position(archive->archive) + TAR_BLOCK_BYTES
+            : span_contains((Span){archive->tail, ZIP_TAIL_BYTES - ZIP_END_RECORD_BYTES + strlen(ZIP_END_MARK)},
+                            ZIP_END_MARK);
+    if (!whole) {
+        reading_fail(archive->packed->reading, STATUS_MALFORMED, "the %s archive is cut short at byte %" PRId64,
+                     kind_of(archive), length);
+    }
+}
+
 static void unpack_archive(Stream *stream, bool is_tar, FileReader read_file) {
-    Archive archive = {stream, archive_read_new(), is_tar ? "tar" : "zip"};
+    Archive archive = {.packed = stream, .archive = archive_read_new(), .is_tar = is_tar};
     if (archive.archive == NULL) {
         reading_no_memory(stream->reading);
         return;
@@ -196,12 +228,7 @@ static void unpack_archive(Stream *stream, bool is_tar, FileReader read_file) {
         archive_failed(&archive);
     } else {
         unpack_entries(&archive, read_file);
-        stream_drain(stream);
-        /* libarchive takes a tar that stops between two entries for a whole one. */
-        if (is_tar && stream_offset(stream) < archive_read_header_position(archive.archive) + TAR_BLOCK_BYTES) {
-            reading_fail(stream->reading, STATUS_MALFORMED, "the tar archive is cut short at byte %" PRId64,
-                         stream_offset(stream));
-        }
+        check_ending(&archive);
     }
     archive_read_free(archive.archive);
 }
@@ -210,7 +237,7 @@ void wrappers_unpack(Stream *stream, FileReader read_file) {
     Reading *reading = stream->reading;
     Span head = stream_ahead(stream);
     bool is_gzip = span_starts_with(head, "\x1F\x8B");
-    bool is_zip = span_starts_with(head, "PK\x03\x04") || span_starts_with(head, "PK\x05\x06");
+    bool is_zip = span_starts_with(head, "PK\x03\x04") || span_starts_with(head, ZIP_END_MARK);
     bool is_tar = head.length > TAR_MAGIC_OFFSET && span_starts_with(span_from(head, TAR_MAGIC_OFFSET), "ustar") &&
                   memchr(head.text, '\0', TAR_MAGIC_OFFSET) != NULL;
     bool is_utf16 = span_starts_with(head, "\xFF\xFE") || span_starts_with(head, "\xFE\xFF");

@@ -35,6 +35,7 @@ typedef enum {
     SKIP_UNKNOWN_COLLECTIVE,
     SKIP_NO_SHAPE,
     SKIP_OTHER_FILE,
+    SKIP_MOSTLY_WAITING,
     SKIP_REASON_COUNT
 } SkipReason;
 
