@@ -170,7 +170,11 @@ double activity_measure(Reading *reading, Vector *kernels, Vector *ops) {
             vector_count_up_to(kernels, &(Kernel){.device = op->device, .start_ns = INT64_MIN}, compare_kernels);
         size_t to =
             vector_count_up_to(kernels, &(Kernel){.device = op->device, .start_ns = INT64_MAX}, compare_kernels);
-        DeviceActivity device = {to > from ? (const Kernel *)kernels->items + from : NULL, to - from, op, past - first};
+        DeviceActivity device = {.ops = op, .op_count = past - first};
+        if (to > from) {
+            device.kernels = (const Kernel *)kernels->items + from;
+            device.kernel_count = to - from;
+        }
         exposed_s += measure_overlap(reading, &device);
         find_ring_steps(&device);
     }

@@ -65,7 +65,7 @@ static double merge_source(Join *join, AscendSource source) {
         Occurrences *named = map_insert(join->reading, &occurrences, &details->name);
         OpKey key = {details->name, named != NULL ? named->seen++ : 0};
         JoinedOp *joined = map_find(&join->by_name, &key);
-        if (joined != NULL) {
+        if (joined != NULL && joined->index < join->details.count) {
             merge_details((AscendOp *)join->details.items + joined->index, details, source);
         } else if ((joined = map_insert(join->reading, &join->by_name, &key)) != NULL) {
             op.source = joined->index = join->details.count;
