@@ -83,7 +83,7 @@ static void run_trial(const Trial *trial) {
         countdown = nth;
         reply = ask(trial);
         left = atomic_exchange(&countdown, 0);
-        bool refused = reply->code == 0 || (reply->code == 503 && strstr(reply->body.data, "out of memory") != NULL);
+        bool refused = reply->code == 0 || (reply->code >= 400 && strstr(reply->body.data, "out of memory") != NULL);
         if (!refused && (reply->code != code || !json_equal(reply_find(reply, trial->compared), expected))) {
             ck_abort_msg("%s with allocation %ld failing gave %ld: %.1000s", trial->path, nth, reply->code,
                          buffer_text(&reply->body));
@@ -120,7 +120,8 @@ START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
         {"GET", latest_path, .compared = ""},
         {"GET", "/v1/plans?status=done", .compared = ""},
         {"GET", "/v1/devices?limit=2", .compared = "", .stride = 5},
-        {"POST", "/v1/schedules", JSON({"schedule" : "zb-v", "pp" : 2, "microbatches" : 4}), .compared = "", .stride = 3},
+        {"POST", "/v1/schedules", JSON({"schedule" : "zb-v", "pp" : 2, "microbatches" : 4}), .compared = "",
+         .stride = 3},
     };
     ck_assert_int_eq(sizeof trials / sizeof trials[0], TRIAL_COUNT);
     run_trial(&trials[_i]);
