@@ -2,10 +2,11 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "meshplan/base/text.h"
 
-enum { MAX_TABLE_FIELDS = 63, MAX_QUOTED_BYTES = 48 };
+enum { MAX_TABLE_FIELDS = 63, MAX_QUOTED_BYTES = 48, MIN_PREFIX_BYTES = 4 };
 
 Pointer codec_pointer(const char *parent, const char *key) {
     Pointer pointer;
@@ -68,8 +69,18 @@ bool codec_refuse(const json_t *value, const char *pointer, const char *expected
     return false;
 }
 
+/* "h100" is short for "h100-sxm-80gb", although "b200" is fewer edits away. */
+static const char *likeliest_name(const char *const *names, const char *given) {
+    for (const char *const *name = names; *name != NULL && strlen(given) >= MIN_PREFIX_BYTES; name++) {
+        if (strncasecmp(*name, given, strlen(given)) == 0) {
+            return *name;
+        }
+    }
+    return text_nearest_name(names, given);
+}
+
 void codec_hint_names(Problem *problem, const char *const *names, const char *given) {
-    const char *nearest = given != NULL ? text_nearest_name(names, given) : NULL;
+    const char *nearest = given != NULL ? likeliest_name(names, given) : NULL;
     char list[sizeof((Note *)0)->hint];
     if (nearest != NULL) {
         problem_hint(problem, "did you mean \"%s\"?", nearest);

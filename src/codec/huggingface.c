@@ -224,7 +224,7 @@ static void read_family(const Config *outer, const Config *config, const Family 
         read_linear_attention(config, &model->linear_attention);
     }
     config_read_attention_layers(config, family, model);
-    if (family->adjust != NULL) {
+    if (family->adjust != NULL && *config->valid) {
         family->adjust(config, model);
     }
 }

@@ -78,8 +78,7 @@ static void adjust_llama4(const Config *config, Model *model) {
 
 /* intermediate_size counts the gate and the up projection together. */
 static void adjust_qwen1(const Config *config, Model *model) {
-    (void)config;
-    model->ffn_hidden /= 2;
+    model->ffn_hidden = config_int(config, KEYS("intermediate_size"), 2, SPEC_MAX_WIDTH, model->ffn_hidden) / 2;
 }
 
 static void adjust_chatglm(const Config *config, Model *model) {

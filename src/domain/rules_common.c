@@ -193,14 +193,6 @@ static bool counts_selective_layers(const Layout *layout) {
                                                        : layout_any_stage(layout, layout->s->selective_layers);
 }
 
-static bool lacks_uneven_stages(const Layout *l) {
-    bool uneven = false;
-    for (int stage = 1; !l->can->uneven_stages && stage < strategy_stages(l->s); stage++) {
-        uneven |= l->s->stage_layers[stage] != l->s->stage_layers[0];
-    }
-    return l->can->pipeline_parallel && lacks(l, uneven, false, "stages of different sizes");
-}
-
 static bool lacks_partial_recompute(const Layout *l) {
     Recompute recompute = l->s->recompute;
     bool offered = recompute == RECOMPUTE_FULL ? l->can->partial_full_recompute : l->can->partial_selective_recompute;
@@ -254,7 +246,6 @@ static bool lacks_activation_offload(const Layout *l) {
 }
 
 const Rule rules_common_stages[] = {
-    {"unsupported_uneven_stages", "/strategy/stage_layers", lacks_uneven_stages, "choose a pp that divides the layers"},
     {"unsupported_recompute_layers", "/strategy/recompute_layers", lacks_partial_recompute,
      "leave recompute_layers out"},
     {"unsupported_selective_layers", "/strategy/selective_layers", lacks_mixed_recompute, "leave selective_layers out"},

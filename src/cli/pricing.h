@@ -1,0 +1,24 @@
+/* What `plan` and `estimate` share: a job from the command line, priced here or by a service. */
+#pragma once
+
+#include "cli/client.h"
+#include "meshplan/codec/spec.h"
+#include "meshplan/service/calibration_source.h"
+
+typedef struct {
+    json_t *request; /* as given, for a service */
+    bool is_remote;
+    JobSpec spec;
+    json_t *labels;
+    Notes warnings;
+    ResolvedCalibration *calibration; /* NULL for none, and when a service prices the job */
+} CommandJob;
+
+/* Free the job whatever the status. */
+Status command_job_read(const Arguments *arguments, const char *strategy_section, StrategyNeed need, CommandJob *job,
+                        Problem *problem);
+void command_job_free(CommandJob *job);
+
+/* The body of a service's reply, which must have the member `expected_key`. NULL on failure. */
+Status remote_call(const Arguments *arguments, const ClientCall *call, const char *expected_key, json_t **body,
+                   Problem *problem);

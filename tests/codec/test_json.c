@@ -1,0 +1,171 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "meshplan/codec/fields.h"
+#include "support/api.h"
+#include "support/random.h"
+#include "support/specs.h"
+
+static const struct {
+    const char *text;
+    const char *place;
+    const char *hint;
+} malformed[] = {
+    {"", "empty", "object"},
+    {"{\"a\": 1,\n  \"b\": 2,\n}", "line 3, column 1", "comma"},
+    {"{\"a\": 1, \"a\": 2}", "line 1, column 12", "once"},
+    {"\xEF\xBB\xBF[NaN, -Infinity, ?]", "line 1, column 18", "quotes"},
+    {"[\"\xE4\xB8\xAD\", ?]", "line 1, column 7", "quotes"},
+    {"{\"a\": [1, 2", "line 1, column 11", "cut short"},
+    {"{} {}", "line 1, column 4", "one JSON value"},
+    {"\xFF\xFE{", "line 1", "UTF-16"},
+    {"[\"\xE9\"]", "line 1", "UTF-8"},
+    {"[1e999]", "line 1, column 6", "too large"},
+    {"[\"a\\", "line 1", ""},
+};
+
+START_TEST(bad_syntax_is_placed_in_the_users_own_text) {
+    Problem problem = {0};
+    json_t *json = NULL;
+    ck_assert_int_eq(codec_parse(malformed[_i].text, strlen(malformed[_i].text), &json, &problem), STATUS_MALFORMED);
+    ck_assert_ptr_null(json);
+    ck_assert_msg(strstr(problem.errors.items[0].detail, malformed[_i].place), "%s", problem.errors.items[0].detail);
+    ck_assert_msg(strstr(problem.errors.items[0].hint, malformed[_i].hint), "%s", problem.errors.items[0].hint);
+}
+END_TEST
+
+START_TEST(what_python_writes_is_read) {
+    json_t *json = json_of("\xEF\xBB\xBF[NaN, Infinity, -Infinity, \"a \\\" NaN\", 1000000000000000019884624838656]");
+    expect_json(json, JSON([ "NaN", "Infinity", "-Infinity", "a \" NaN", 1e30 ]));
+    double number = 0;
+    ck_assert(!codec_read_real(json_array_get(json, 1), "", 0, HUGE_VAL, &number, NULL));
+    json_decref(json);
+}
+END_TEST
+
+START_TEST(nesting_is_limited) {
+    for (int depth = CODEC_MAX_DEPTH; depth <= CODEC_MAX_DEPTH + 1; depth++) {
+        char text[2 * CODEC_MAX_DEPTH + 2];
+        memset(text, '[', depth);
+        memset(text + depth, ']', depth);
+        json_t *json = NULL;
+        ck_assert_int_eq(codec_parse(text, (size_t)2 * depth, &json, NULL),
+                         depth > CODEC_MAX_DEPTH ? STATUS_MALFORMED : STATUS_OK);
+        json_decref(json);
+    }
+}
+END_TEST
+
+START_TEST(dumps_are_short_and_keep_their_order) {
+    json_t *json = json_of(JSON({"z" : 0.1, "a" : [ -7, true, null, {} ], "t" : "\"\\\n\u0001\u00e9", "l" : [[1]]}));
+    Buffer text = {0};
+    ck_assert_int_eq(codec_dump(json, &text, NULL), STATUS_OK);
+    ck_assert_str_eq(text.data, "{\"z\":0.1,\"a\":[-7,true,null,{}],\"t\":\"\\\"\\\\\\n\\u0001\xC3\xA9\",\"l\":[[1]]}");
+    buffer_clear(&text);
+    ck_assert_int_eq(codec_dump_indented(json, &text, NULL), STATUS_OK);
+    ck_assert_ptr_nonnull(strstr(text.data, "{\n  \"z\": 0.1,\n  \"a\": [-7, true, null, {}],\n"));
+    expect_json(json, text.data);
+    buffer_free(&text);
+    json_decref(json);
+}
+END_TEST
+
+START_TEST(every_double_reads_back_exactly) {
+    Random random = {7};
+    Buffer text = {0};
+    for (int i = 0; i < 2000; i++) {
+        double value = ldexp(random_unit(&random) - 0.5, random_between(&random, -80, 80));
+        json_t *written = codec_number(value);
+        buffer_clear(&text);
+        codec_dump(written, &text, NULL);
+        json_t *read = json_of(text.data);
+        ck_assert_double_eq(json_number_value(read), value);
+        json_decref(written);
+        json_decref(read);
+    }
+    buffer_free(&text);
+    ck_assert(json_is_null(codec_number(NAN)));
+}
+END_TEST
+
+START_TEST(a_missing_value_fails_the_whole_document) {
+    json_t *list = json_array();
+    json_t *object = json_object();
+    codec_append(&list, NULL);
+    codec_set(&object, "list", list);
+    codec_set_number(&object, "later", 1);
+    Buffer text = {0};
+    ck_assert_int_eq(codec_dump(object, &text, NULL), STATUS_NO_MEMORY);
+}
+END_TEST
+
+typedef struct {
+    int count;
+    double share;
+    int colour;
+    unsigned colours;
+    char word[4];
+} Sample;
+
+static const char *const colour_names[] = {"red", "green", NULL};
+static const Field sample_fields[] = {
+    {INT_FIELD("count", Sample, count, 1, 5000), .required = true},
+    {REAL_FIELD("share", Sample, share, 0, 1)},
+    {ENUM_FIELD("colour", Sample, colour, colour_names)},
+    {FLAGS_FIELD("colours", Sample, colours, colour_names)},
+    {TEXT_FIELD("word", Sample, word), .omit_zero = true},
+    {0},
+};
+
+START_TEST(a_table_reads_and_writes_an_object) {
+    json_t *json = json_of(JSON({"count" : 1e3, "share" : null, "colour" : "GREEN", "colours" : [ "green", "red" ]}));
+    Sample sample = {.share = 0.5};
+    ck_assert(codec_read_object(json, "", sample_fields, &sample, NULL));
+    json_t *written = codec_write_object(sample_fields, &sample);
+    expect_json(written, JSON({"count" : 1000, "share" : 0.5, "colour" : "green", "colours" : [ "red", "green" ]}));
+    json_decref(written);
+    json_decref(json);
+}
+END_TEST
+
+START_TEST(every_faulty_field_gets_a_pointer_and_a_hint) {
+    json_t *json = json_of(
+        JSON({"share" : "0.5", "colour" : "gren", "colours" : [ "red", 3 ], "word" : "long", "a/~" : 1, "cont" : 1}));
+    static const char *const pointers[] = {"/x/share", "/x/colour", "/x/colours/1", "/x/word",
+                                           "/x/a~1~0", "/x/cont",   "/x/count"};
+    Problem problem = {0};
+    Sample sample = {0};
+    ck_assert(!codec_read_object(json, "/x", sample_fields, &sample, &problem));
+    ck_assert_int_eq(problem.errors.count, 7);
+    for (int i = 0; i < problem.errors.count; i++) {
+        ck_assert_str_eq(problem.errors.items[i].pointer, pointers[i]);
+        ck_assert_str_ne(problem.errors.items[i].hint, "");
+    }
+    ck_assert_str_eq(problem.errors.items[0].hint, "write the number without quotes");
+    ck_assert_str_eq(problem.errors.items[1].hint, "did you mean \"green\"?");
+    ck_assert_str_eq(problem.errors.items[5].hint, "did you mean \"count\"?");
+    json_decref(json);
+}
+END_TEST
+
+START_TEST(a_pointer_is_cut_to_fit) {
+    char key[300];
+    memset(key, '~', sizeof key - 1);
+    key[sizeof key - 1] = '\0';
+    Pointer pointer = codec_pointer(codec_pointer("", key).text, key);
+    ck_assert_uint_lt(strlen(pointer.text), sizeof pointer.text);
+    ck_assert_mem_eq(pointer.text, "/~0~0", 5);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, bad_syntax_is_placed_in_the_users_own_text, 0, sizeof malformed / sizeof *malformed);
+    tcase_add_test(tests, what_python_writes_is_read);
+    tcase_add_test(tests, nesting_is_limited);
+    tcase_add_test(tests, dumps_are_short_and_keep_their_order);
+    tcase_add_test(tests, every_double_reads_back_exactly);
+    tcase_add_test(tests, a_missing_value_fails_the_whole_document);
+    tcase_add_test(tests, a_table_reads_and_writes_an_object);
+    tcase_add_test(tests, every_faulty_field_gets_a_pointer_and_a_hint);
+    tcase_add_test(tests, a_pointer_is_cut_to_fit);
+}
