@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "http/state.h"
+#include "meshplan/base/log.h"
 #include "meshplan/base/text.h"
 
 enum { MAX_PORT = 65535, LOOPBACK_NETWORK = 127 };
@@ -46,6 +47,9 @@ static Status bind_address(HttpServer *server, const struct addrinfo *address, P
         problem_add(problem, STATUS_INVALID, "", "%s is not loopback, and there are no tokens", options->listen);
         problem_hint(problem, "add --token-file, or --allow-unauthenticated to let in everyone who can reach it");
         return STATUS_INVALID;
+    }
+    if (!server->loopback && options->token_file == NULL) {
+        LOG(LOG_LEVEL_WARNING, "open to the network without tokens", LOG_TEXT("listen", options->listen));
     }
     struct sockaddr_storage bound;
     socklen_t length = sizeof bound;

@@ -6,6 +6,9 @@
 
 static const double DEFAULT_WAIT_S = 10;
 
+/* Hashing more would hold up the HTTP thread. */
+enum { REMEMBERED_BODY_BYTES = 16 << 10 };
+
 static const char *const collections[PLAN_KIND_COUNT] = {"/v1/plans", "/v1/sizings"};
 
 /* A request's state is the X-Plan-Cache value. */
@@ -35,7 +38,16 @@ Status reply_submitted_plan(Request *request, const Plan *plan, bool hit, double
     return request_then_after_plan(request, plan, wait_s, RUN_INLINE, answer_submission);
 }
 
-static Status handle_submit(Request *request, Problem *problem) {
+static bool hash_body(const Request *request, char hash[HASH_TEXT_SIZE]) {
+    size_t length = 0;
+    const char *body = request_body(request, &length);
+    if (length <= REMEMBERED_BODY_BYTES) {
+        hash_bytes(body, length, hash);
+    }
+    return length <= REMEMBERED_BODY_BYTES;
+}
+
+static Status submit_spec(Request *request, Problem *problem) {
     double wait_s = query_wait_s(request, DEFAULT_WAIT_S, problem);
     json_t *body = NULL;
     json_t *labels = NULL;
@@ -52,7 +64,23 @@ static Status handle_submit(Request *request, Problem *problem) {
         status = plans_submit_warned(request_service(request), &spec, &warnings, labels, &plan, &hit, problem);
     }
     json_decref(labels);
-    return status == STATUS_OK ? reply_submitted_plan(request, plan, hit, wait_s, problem) : status;
+    if (status != STATUS_OK) {
+        return status;
+    }
+    char hash[HASH_TEXT_SIZE];
+    if (hit && hash_body(request, hash)) {
+        plans_remember(request_service(request), hash, plan);
+    }
+    return reply_submitted_plan(request, plan, hit, wait_s, problem);
+}
+
+static Status handle_submit(Request *request, Problem *problem) {
+    char hash[HASH_TEXT_SIZE];
+    query_wait_s(request, 0, problem);
+    const Plan *plan =
+        problem->status == STATUS_OK && hash_body(request, hash) ? plans_recall(request_service(request), hash) : NULL;
+    return plan != NULL ? reply_submitted_plan(request, plan, true, 0, problem)
+                        : request_then(request, RUN_QUICK, submit_spec);
 }
 
 static Status answer_poll(Request *request, Problem *problem) {
@@ -127,7 +155,7 @@ Status handle_plan_list(Request *request, Problem *problem) {
 
 const Route plan_routes[] = {
     {"GET", "/v1/plans/{id}", handle_plan_get, SCOPE_READ, RUN_INLINE, .query = QUERY("wait"), .polled = true},
-    {"POST", "/v1/plans", handle_submit, SCOPE_PLAN, .body = BODY_MEMORY, .query = QUERY("wait")},
+    {"POST", "/v1/plans", handle_submit, SCOPE_PLAN, RUN_INLINE, BODY_MEMORY, .query = QUERY("wait")},
     {"GET", "/v1/plans", handle_plan_list, SCOPE_READ,
      .query = QUERY("limit", "cursor", "status", "label", "calibration"), .polled = true},
     {"GET", "/v1/plans/{id}/latest", handle_plan_latest, SCOPE_READ, .query = QUERY("wait")},

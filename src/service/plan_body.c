@@ -113,7 +113,11 @@ const Plan *plan_render(const PlanRecord *record, PlanState state, double progre
     buffer_append_text(&body, "\n");
     SharedPlan *shared = body.failed ? NULL : malloc(sizeof *shared + body.length + 1);
     if (shared != NULL) {
-        shared->plan = (Plan){.kind = record_kind(record), .state = state, .length = body.length, .body = shared->text};
+        shared->plan = (Plan){.kind = record_kind(record),
+                              .state = state,
+                              .stale = record->stale,
+                              .length = body.length,
+                              .body = shared->text};
         atomic_init(&shared->references, 1);
         shared->labels_at = labels_end - record->labels.length;
         shared->labels_length = record->labels.length;

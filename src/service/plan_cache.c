@@ -5,13 +5,17 @@
 #include "meshplan/base/clock.h"
 #include "service/state.h"
 
-/* An id is already a hash, and one that a client cannot choose. */
-static CacheEntry **bucket_of(PlanCache *cache, const char *id) {
+/* Keys are already hashes, which a client cannot choose. */
+static unsigned spread(const char *key) {
     unsigned index = 0;
-    for (int i = 0; i < 8 && id[i] != '\0'; i++) {
-        index = index * 31 + (unsigned char)id[i];
+    for (int i = 0; i < 8 && key[i] != '\0'; i++) {
+        index = index * 31 + (unsigned char)key[i];
     }
-    return &cache->buckets[index % CACHE_BUCKETS];
+    return index;
+}
+
+static CacheEntry **bucket_of(PlanCache *cache, const char *id) {
+    return &cache->buckets[spread(id) % CACHE_BUCKETS];
 }
 
 CacheEntry *cache_find(PlanCache *cache, const char *id) {
@@ -42,7 +46,7 @@ void cache_touch(PlanCache *cache, CacheEntry *entry) {
 
 void cache_remove(PlanCache *cache, CacheEntry *entry) {
     CacheEntry **link = bucket_of(cache, entry->plan->id);
-    while (*link != entry) {
+    while (*link != entry && *link != NULL) {
         link = &(*link)->next_in_bucket;
     }
     *link = entry->next_in_bucket;
@@ -94,4 +98,31 @@ void cache_take_uses(PlanCache *cache, Buffer *uses) {
         buffer_append(uses, &use, sizeof use);
     }
     cache->uses_taken_ms = clock_unix_ms();
+}
+
+void plans_remember(Service *service, const char *request_hash, const Plan *plan) {
+    PlanCache *cache = &service->cache;
+    Memo *memo = &cache->memos[spread(request_hash) % CACHE_MEMOS];
+    if (plan->state == PLAN_DONE && !plan->stale) {
+        pthread_mutex_lock(&cache->lock);
+        memcpy(memo->request_hash, request_hash, sizeof memo->request_hash);
+        memcpy(memo->id, plan->id, sizeof memo->id);
+        memcpy(memo->etag, plan->etag, sizeof memo->etag);
+        pthread_mutex_unlock(&cache->lock);
+    }
+}
+
+const Plan *plans_recall(Service *service, const char *request_hash) {
+    PlanCache *cache = &service->cache;
+    const Memo *memo = &cache->memos[spread(request_hash) % CACHE_MEMOS];
+    const Plan *plan = NULL;
+    pthread_mutex_lock(&cache->lock);
+    CacheEntry *entry = strcmp(memo->request_hash, request_hash) == 0 ? cache_find(cache, memo->id) : NULL;
+    if (entry != NULL && strcmp(entry->plan->etag, memo->etag) == 0) {
+        cache_touch(cache, entry);
+        plan = plan_retain(entry->plan);
+        service->counters.hits++;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return plan;
 }

@@ -35,7 +35,8 @@ const Plan *plans_peek(Service *service, PlanKind kind, const char *id) {
     return plan;
 }
 
-/* An unfinished row that is not in memory has lost its search. Starting it again takes `locked`; else `plan` is NULL. */
+/* An unfinished row that is not in memory has lost its search. Starting it again takes `locked`; else `plan` is NULL.
+ */
 static Status find(Service *service, const char *id, bool locked, const Plan **plan, Problem *problem) {
     uint64_t generation = 0;
     *plan = peek(service, id, &generation);
@@ -192,8 +193,7 @@ static bool list_record(void *context, const PlanRecord *record) {
     if (state == PLAN_QUEUED) {
         pthread_mutex_lock(&cache->lock);
         const CacheEntry *entry = cache_find(cache, record->id);
-        /* One that finished since this snapshot has no summary in it yet, so it is shown as running. */
-        state = entry != NULL && entry->plan->state != PLAN_QUEUED ? PLAN_RUNNING : PLAN_QUEUED;
+        state = entry != NULL ? entry->plan->state : PLAN_QUEUED;
         progress = entry != NULL && entry->search != NULL ? entry->search->progress : 0;
         pthread_mutex_unlock(&cache->lock);
     }
@@ -233,6 +233,9 @@ Status plans_list(Service *service, const PlanFilter *filter, Buffer *items, int
 static Status judge(Service *service, const char *name, PlanIds *changed, Problem *problem) {
     ResolvedCalibration *current = NULL;
     pthread_mutex_lock(&service->change_lock);
+    pthread_mutex_lock(&service->cache.lock);
+    memset(service->cache.memos, 0, sizeof service->cache.memos);
+    pthread_mutex_unlock(&service->cache.lock);
     record_store(service, NULL, false, NULL); /* so that the store knows which plans are recent */
     Status status = calibrations_resolve(service->calibrations, name, &current, problem);
     if (status == STATUS_OK || status == STATUS_INVALID) {

@@ -33,11 +33,17 @@ typedef struct CacheEntry {
     struct CacheEntry *next_in_bucket, *newer, *older;
 } CacheEntry;
 
-enum { CACHE_BUCKETS = 1 << 14 };
+/* What a request's very bytes were answered with. It holds while the plan keeps that ETag. */
+typedef struct {
+    char request_hash[HASH_TEXT_SIZE], id[HASH_TEXT_SIZE], etag[HASH_TEXT_SIZE + 2];
+} Memo;
+
+enum { CACHE_BUCKETS = 1 << 14, CACHE_MEMOS = 1 << 12 };
 
 typedef struct {
     pthread_mutex_t lock;
     CacheEntry *buckets[CACHE_BUCKETS];
+    Memo memos[CACHE_MEMOS];
     CacheEntry *newest, *oldest;
     int64_t bytes, limit_bytes;
     uint64_t generation;   /* grows with each change, so that a slow load cannot cache an outdated plan */

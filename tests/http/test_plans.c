@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "support/wire.h"
@@ -47,7 +48,8 @@ START_TEST(the_resolved_spec_and_a_candidate_can_be_sent_back) {
     const Reply *estimate = expect(200, api_post(&server, "/v1/estimates", spec));
     ck_assert_double_eq(reply_number(estimate, "/step_time_s"), reply_number(plan, "/candidates/0/step_time_s"));
     ck_assert_ptr_null(reply_find(estimate, "/memory/pp_ranks/0/chunks"));
-    ck_assert_int_eq(reply_count(api_post(&server, "/v1/estimates?detail=layers", spec), "/memory/pp_ranks/0/chunks"), 1);
+    ck_assert_int_eq(reply_count(api_post(&server, "/v1/estimates?detail=layers", spec), "/memory/pp_ranks/0/chunks"),
+                     1);
     server_stop(&server);
 }
 END_TEST
@@ -100,14 +102,31 @@ START_TEST(labels_gather_on_one_plan_and_lists_page_and_filter) {
 }
 END_TEST
 
+START_TEST(a_repeated_request_never_gets_a_plan_that_has_since_changed) {
+    Server server = server_start(NULL);
+    char labelled[512];
+    snprintf(labelled, sizeof labelled, "%s", small_spec(0, "\"labels\": [\"mine\"]"));
+    PlanName plan = plan_name(expect(200, api_post(&server, "/v1/plans?wait=300", labelled)));
+    for (int i = 0; i < 2; i++) {
+        ck_assert_str_eq(reply_header_value(api_post(&server, "/v1/plans", labelled), "X-Plan-Cache"), "hit");
+    }
+    expect_problem(422, "?wait", api_post(&server, "/v1/plans?wait=-1", labelled));
+    expect(204, api_delete(&server, plan.path));
+    ck_assert_int_eq(reply_count(api_post(&server, "/v1/plans?wait=300", small_spec(0, NULL)), "/labels"), 0);
+    ck_assert_int_eq(reply_count(api_post(&server, "/v1/plans", labelled), "/labels"), 1);
+    server_stop(&server);
+}
+END_TEST
+
 START_TEST(a_wrong_request_is_told_everything_that_is_wrong) {
     Server server = server_start(NULL);
     const Reply *reply = api_post(&server, "/v1/plans?wait=soon", JSON({
-                                      "model" : "llama-3.1-8",
-                                      "cluster" : {"device" : "h100-sxm-80gb", "devices" : -1},
-                                      "training" : {"seqlen" : 1, "global_batch" : 8}
-                                  }));
-    for (const char *const *at = STRINGS("?wait", "/model", "/cluster/devices", "/training/seqlen"); *at != NULL; at++) {
+        "model" : "llama-3.1-8",
+        "cluster" : {"device" : "h100-sxm-80gb", "devices" : -1},
+        "training" : {"seqlen" : 1, "global_batch" : 8}
+    }));
+    for (const char *const *at = STRINGS("?wait", "/model", "/cluster/devices", "/training/seqlen"); *at != NULL;
+         at++) {
         expect_problem(422, *at, reply);
     }
     ck_assert_str_eq(reply_string(reply, "/request_id"), reply_header_value(reply, "X-Request-Id"));
@@ -138,9 +157,8 @@ START_TEST(the_least_recently_used_plans_are_evicted) {
     expect(404, api_get(&server, unused.path));
     ck_assert_double_le(metric_value(&server, "meshplan_plans_stored_bytes"), 0.05 * 1048576);
     ck_assert_double_le(metric_value(&server, "meshplan_plan_memory_cache_bytes"), 0.03 * 1048576);
-    ck_assert_double_eq(metric_value(&server, "meshplan_plans_stored") +
-                            metric_value(&server, "meshplan_plans_evicted_total"),
-                        20);
+    ck_assert_double_eq(
+        metric_value(&server, "meshplan_plans_stored") + metric_value(&server, "meshplan_plans_evicted_total"), 20);
     server_stop(&server);
 }
 END_TEST
@@ -177,6 +195,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_resolved_spec_and_a_candidate_can_be_sent_back);
     tcase_add_test(tests, a_poll_with_the_current_etag_gets_no_body);
     tcase_add_test(tests, labels_gather_on_one_plan_and_lists_page_and_filter);
+    tcase_add_test(tests, a_repeated_request_never_gets_a_plan_that_has_since_changed);
     tcase_add_test(tests, a_wrong_request_is_told_everything_that_is_wrong);
     tcase_add_test(tests, the_least_recently_used_plans_are_evicted);
     tcase_add_test(tests, a_search_past_its_time_limit_fails_and_can_start_again);

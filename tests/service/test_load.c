@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "meshplan/base/numbers.h"
 #include "support/random.h"
 #include "support/wire.h"
 
@@ -100,8 +101,9 @@ END_TEST
 /* Whatever state the signal finds them in, long polls get an answer and the process ends well. */
 START_TEST(sigterm_amid_searches_and_long_polls_loses_no_plan) {
     enum { PLANS = 8 };
-    static const char SPEC[] = "{\"model\": \"llama-3.1-70b\", \"cluster\": {\"device\": \"h100-sxm-80gb\", \"devices\": 64},"
-                               " \"training\": {\"seq_len\": 4096, \"global_batch\": %d}}";
+    static const char SPEC[] =
+        "{\"model\": \"llama-3.1-70b\", \"cluster\": {\"device\": \"h100-sxm-80gb\", \"devices\": 64},"
+        " \"training\": {\"seq_len\": 4096, \"global_batch\": %d}}";
     Server server = server_start(STRINGS("--workers", "1"));
     int polls[PLANS];
     for (int i = 0; i < PLANS; i++) {
@@ -111,9 +113,10 @@ START_TEST(sigterm_amid_searches_and_long_polls_loses_no_plan) {
         polls[i] = wire_get(&server, formatted("%s?wait=300", plans[i].path));
     }
     const char *answered = "meshplan_http_requests_total{method=\"GET\",route=\"/v1/plans/{id}\",code=\"200\"}";
-    for (double seen = 0; seen < PLANS; seen += metric_value(&server, "meshplan_waiters")) {
-        seen = metric_value(&server, answered);
-        seen = seen > 0 ? seen : 0;
+    int arrived = 0;
+    while (arrived < PLANS) {
+        arrived = max_int(0, (int)metric_value(&server, answered));
+        arrived += (int)metric_value(&server, "meshplan_waiters");
     }
     ck_assert_int_eq(server_halt(&server, SIGTERM), 0);
     for (int i = 0; i < PLANS; i++) {

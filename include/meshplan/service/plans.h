@@ -1,6 +1,6 @@
 /*
  * The life of a plan: accepted, queued, searched, stored, cached, and marked stale. A sizing lives the same life, as
- * another kind of plan. Safe from any thread. All but plans_peek may wait for the store, so keep them off HTTP threads.
+ * another kind of plan. Safe from any thread. Most may wait for the store, so keep them off HTTP threads.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ typedef struct {
     char etag[HASH_TEXT_SIZE + 2]; /* quoted */
     PlanKind kind;
     PlanState state;
+    bool stale;
     size_t length;
     char *body; /* the API's JSON */
 } Plan;
@@ -60,6 +61,13 @@ Status plans_store_result(Service *service, const JobSpec *spec, const ResolvedC
 Status plan_of_result(const JobSpec *spec, const Notes *warnings, const json_t *labels,
                       const ResolvedCalibration *calibration, const SearchResult *result, const Plan **plan,
                       Problem *problem);
+
+/*
+ * A short cut past parsing for a request that comes again byte for byte. Recalling gives the plan if it is done, in
+ * memory and unchanged, and else NULL. Neither waits.
+ */
+void plans_remember(Service *service, const char *request_hash, const Plan *plan);
+const Plan *plans_recall(Service *service, const char *request_hash);
 
 /* From memory only, and so without waiting: NULL does not mean that there is no such plan. */
 const Plan *plans_peek(Service *service, PlanKind kind, const char *id);
