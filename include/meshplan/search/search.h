@@ -16,6 +16,7 @@ typedef struct {
     /* Runs task(argument, i) for every i below `count`, on any threads and in any order, and returns when all have. */
     void (*run_parallel)(void *context, int count, void (*task)(void *argument, int index), void *argument);
     bool exhaustive; /* switches pruning off, for tests */
+    bool probe;      /* stops at any one layout that fits and launches; gives no baseline, closest or advice */
 } SearchControl;
 
 typedef struct {

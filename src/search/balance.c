@@ -1,0 +1,256 @@
+/* Prices ranks and whole steps from per-stage contents. */
+#include "search/balance.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+
+/* What pricing a stage costs, in simulated ops. */
+enum { STAGE_EFFORT = 60, LONGEST_PERIOD = 16 };
+
+static bool repeats(const CostContext *context, int lead, int period) {
+    for (int layer = lead; layer + period < context->job->model.layers; layer++) {
+        if (cost_layer_piece(context, layer) != cost_layer_piece(context, layer + period)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void layer_pattern_init(LayerPattern *pattern, const CostContext *context) {
+    int layers = context->job->model.layers;
+    int lead = layers - 1;
+    while (lead > 0 && cost_layer_piece(context, lead - 1) == cost_layer_piece(context, layers - 1)) {
+        lead--;
+    }
+    int period = 1;
+    pattern->is_uniform = lead <= layers / 2;
+    if (!pattern->is_uniform) {
+        lead = 0;
+        while (period <= LONGEST_PERIOD && !repeats(context, lead, period)) {
+            period++;
+        }
+        period = period <= LONGEST_PERIOD ? period : layers + 1;
+    }
+    pattern->lead = lead;
+    for (int layer = 0; layer <= layers; layer++) {
+        pattern->first_alike[layer] = (uint16_t)(layer < lead ? layer : lead + (layer - lead) % period);
+    }
+}
+
+static double piece_s(const PieceCost *cost) {
+    return cost->forward_s + cost->backward_input_s + cost->backward_weight_s;
+}
+
+static double mean_layer_s(const Layout *layout, Keep keep) {
+    const CostContext *context = layout->context;
+    int layers = context->job->model.layers;
+    double total_s = 0;
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        total_s += context->pieces_before[piece][layers] * piece_s(&layout->costs[piece][keep]);
+    }
+    return total_s / layers;
+}
+
+/* Selective recomputation comes first if it is cheaper; of the two that free a whole layer, the cheaper is enough. */
+static void choose_tiers(Balancer *balancer) {
+    const CountRule *rules = balancer->treatment->rules;
+    Keep whole = rules[KEEP_OFFLOADED] == COUNT_FREE ? KEEP_OFFLOADED : KEEP_FULL;
+    if (rules[KEEP_FULL] == COUNT_FREE &&
+        mean_layer_s(balancer->layout, KEEP_FULL) <= mean_layer_s(balancer->layout, whole)) {
+        whole = KEEP_FULL;
+    }
+    balancer->tier_count = 0;
+    if (rules[KEEP_SELECTIVE] == COUNT_FREE &&
+        (rules[whole] != COUNT_FREE ||
+         mean_layer_s(balancer->layout, KEEP_SELECTIVE) < mean_layer_s(balancer->layout, whole))) {
+        balancer->tiers[balancer->tier_count++] = KEEP_SELECTIVE;
+    }
+    if (rules[whole] == COUNT_FREE) {
+        balancer->tiers[balancer->tier_count++] = whole;
+    }
+}
+
+static void weigh_ends(Balancer *balancer) {
+    const Layout *layout = balancer->layout;
+    const CountRule *rules = balancer->treatment->rules;
+    Keep keep = rules[KEEP_FULL] == COUNT_REST        ? KEEP_FULL
+                : rules[KEEP_SELECTIVE] == COUNT_REST ? KEEP_SELECTIVE
+                                                      : KEEP_STORED;
+    double mtp_s = piece_s(&layout->costs[layout->context->mtp_piece][keep]) +
+                   piece_s(&layout->costs[PIECE_MTP_HEAD][KEEP_STORED]);
+    double head_s = piece_s(&layout->costs[PIECE_HEAD][KEEP_STORED]) + layout->context->job->model.mtp_layers * mtp_s;
+    balancer->layer_s = mean_layer_s(layout, keep);
+    /* Below one, so that the first chunk is never more than a layer short of the others: the bounds rely on it. */
+    balancer->end_layers[0] =
+        min_double(0.5, piece_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) / balancer->layer_s);
+    balancer->end_layers[1] = head_s / balancer->layer_s;
+}
+
+bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *treatment, const Moments *moments) {
+    int layers = layout->context->job->model.layers;
+    int stages = balancer->stages = layout->shape.pp * layout->shape.vpp;
+    balancer->layout = layout;
+    balancer->treatment = treatment;
+    balancer->moments = moments;
+    memset(balancer->shared, 0, sizeof balancer->shared);
+    memset(balancer->reserved_bytes, 0, (size_t)layout->shape.pp * sizeof balancer->reserved_bytes[0]);
+    choose_tiers(balancer);
+    weigh_ends(balancer);
+    int needed = 0;
+    for (int stage = 0; stage < stages; stage++) {
+        bool must_hold_one = stage > 0 && stage + 1 < stages && stages <= layers + 2;
+        int least = treatment_least_layers(treatment, stage);
+        if (treatment->split != NULL && treatment->split->values[stage] < least) {
+            return false;
+        }
+        balancer->least[stage] =
+            treatment->split != NULL ? treatment->split->values[stage] : max_int(least, must_hold_one);
+        balancer->most[stage] = treatment->split != NULL ? balancer->least[stage] : layers;
+        balancer->first_layers[stage] = 0;
+        needed += balancer->least[stage];
+    }
+    return needed <= layers;
+}
+
+void balancer_place(Balancer *balancer, bool *moved) {
+    for (int stage = 0, layer = 0; stage < balancer->stages; layer += balancer->layers[stage++]) {
+        int first = balancer->pattern->first_alike[layer];
+        if (moved != NULL && first != balancer->first_layers[stage]) {
+            moved[balancer_rank(balancer, stage)] = true;
+        }
+        balancer->first_layers[stage] = first;
+    }
+}
+
+static double host_bytes(const Balancer *balancer, int rank, const RankLoad *load) {
+    const Layout *layout = balancer->layout;
+    double bytes = 0;
+    double layer_bytes = 0;
+    for (int piece = 0; piece < layout->context->piece_count; piece++) {
+        /* An MTP block has a copy of the embedding. */
+        int copies = piece == PIECE_EMBEDDING && load->pieces[PIECE_MTP_HEAD] > 0 ? 1 : load->pieces[piece];
+        bytes += copies * layout->states[piece].host_bytes;
+        if (piece >= PIECE_LAYERS && copies > 0) {
+            layer_bytes = max_double(layer_bytes, layout->costs[piece][KEEP_OFFLOADED].host_bytes);
+        }
+    }
+    const PeakMoments *peaks = &balancer->moments->peaks;
+    double most_layers = 0;
+    for (int i = peaks->first[rank]; i < peaks->first[rank + 1]; i++) {
+        double layers = 0;
+        for (int chunk = 0; chunk < layout->shape.vpp; chunk++) {
+            layers +=
+                peaks->moments[i].kept[chunk] * balancer->contents[balancer_stage(balancer, rank, chunk)].offloaded;
+        }
+        most_layers = max_double(most_layers, layers);
+    }
+    return bytes + most_layers * layer_bytes;
+}
+
+RankPrice balancer_price_rank(Balancer *balancer, int rank) {
+    const Layout *layout = balancer->layout;
+    RankPrice priced = {0};
+    bool uses_host = layout->strategy->offload_optimizer;
+    for (int chunk = 0; chunk < layout->shape.vpp; chunk++) {
+        int stage = balancer_stage(balancer, rank, chunk);
+        balancer->costs[stage] = cost_stage(layout, &balancer->contents[stage], &priced.load);
+        uses_host |= balancer->contents[stage].offloaded > 0;
+    }
+    balancer->effort += (int64_t)STAGE_EFFORT * (layout->shape.vpp + 1);
+    double over_bytes = schedule_peak_memory(&layout->shape, &balancer->moments->peaks, balancer->costs, rank) +
+                        balancer->reserved_bytes[rank] - cost_rank_budget_bytes(layout, rank, &priced.load);
+    if (uses_host) {
+        over_bytes = max_double(over_bytes, host_bytes(balancer, rank, &priced.load) - balancer->host_limit_bytes);
+    }
+    priced.price = (Price){max_double(0, over_bytes), priced.load.forward_s + priced.load.backward_s};
+    return priced;
+}
+
+/* A rank's `amounts` are dealt round its chunks from the first, which holds the most micro-batches. */
+static RankPrice price_amounts(Balancer *balancer, int rank, const int amounts[KEEP_COUNT], bool is_dealt) {
+    int vpp = balancer->layout->shape.vpp;
+    for (int chunk = 0; chunk < vpp; chunk++) {
+        int stage = balancer_stage(balancer, rank, chunk);
+        int wanted[KEEP_COUNT];
+        for (Keep keep = 0; keep < KEEP_COUNT; keep++) {
+            wanted[keep] = is_dealt ? (amounts[keep] + vpp - 1 - chunk) / vpp : amounts[keep];
+        }
+        balancer->contents[stage] = treatment_content(balancer->treatment, stage, balancer->first_layers[stage],
+                                                      balancer->layers[stage], wanted);
+    }
+    return balancer_price_rank(balancer, rank);
+}
+
+/* Lowers an amount that fits to the least that does. */
+static void trim_amount(Balancer *balancer, int rank, int amounts[KEEP_COUNT], Keep keep, int too_few) {
+    int enough = amounts[keep];
+    while (enough - too_few > 1) {
+        amounts[keep] = (enough + too_few) / 2;
+        *(price_amounts(balancer, rank, amounts, true).price.over_bytes == 0 ? &enough : &too_few) = amounts[keep];
+    }
+    amounts[keep] = enough;
+}
+
+RankPrice balancer_settle_rank(Balancer *balancer, int rank) {
+    RankPrice priced = price_amounts(balancer, rank, balancer->shared, false);
+    if (!balancer->treatment->per_stage || priced.price.over_bytes == 0) {
+        return priced;
+    }
+    int vpp = balancer->layout->shape.vpp;
+    int all = 0;
+    for (int chunk = 0; chunk < vpp; chunk++) {
+        all = max_int(all, vpp * balancer->layers[balancer_stage(balancer, rank, chunk)]);
+    }
+    int amounts[KEEP_COUNT] = {0};
+    for (int tier = 0; tier < balancer->tier_count; tier++) {
+        amounts[balancer->tiers[tier]] = all;
+        priced = price_amounts(balancer, rank, amounts, true);
+        if (priced.price.over_bytes == 0) {
+            for (int trimmed = tier; trimmed >= 0; trimmed--) {
+                trim_amount(balancer, rank, amounts, balancer->tiers[trimmed], trimmed == tier ? 0 : -1);
+            }
+            return price_amounts(balancer, rank, amounts, true);
+        }
+    }
+    return priced;
+}
+
+double balancer_bound_s(Balancer *balancer) {
+    const Layout *layout = balancer->layout;
+    double reduced_at_s = schedule_lower_bound(&layout->shape, balancer->costs);
+    double update_s = 0;
+    for (int rank = 0; rank < layout->shape.pp; rank++) {
+        const RankPrice *priced = &balancer->ranks[rank];
+        RankTail tail = cost_rank_tail(layout, rank, &priced->load);
+        update_s = max_double(update_s, tail.gather_s + tail.update_s + tail.offload_s);
+        reduced_at_s = max_double(reduced_at_s, layout->shape.microbatches * priced->price.time_s + tail.reduce_s);
+    }
+    balancer->effort += (int64_t)STAGE_EFFORT * (layout->shape.pp + balancer->stages / 4);
+    return cost_step_time_s(layout, reduced_at_s, update_s);
+}
+
+Price balancer_simulate(Balancer *balancer) {
+    const Layout *layout = balancer->layout;
+    const ScheduleShape *shape = &layout->shape;
+    if (schedule_summarize(balancer->simulator, shape, balancer->costs, &balancer->summary) != STATUS_OK) {
+        balancer->failed = true;
+        return (Price){INFINITY, INFINITY};
+    }
+    int64_t ops = (int64_t)3 * balancer->stages * shape->seq_splits * min_int(shape->microbatches, 4 * shape->pp);
+    balancer->effort += STAGE_EFFORT * shape->pp + (schedule_depends_on_costs(shape) ? 12 * ops : ops);
+    double reduced_at_s = 0;
+    double update_s = 0;
+    double over_bytes = 0;
+    for (int rank = 0; rank < shape->pp; rank++) {
+        const RankPrice *priced = &balancer->ranks[rank];
+        RankTail tail = cost_rank_tail(layout, rank, &priced->load);
+        reduced_at_s = max_double(reduced_at_s, balancer->summary.ranks[rank].finish + tail.reduce_s);
+        update_s = max_double(update_s, tail.gather_s + tail.update_s + tail.offload_s);
+        double peak_bytes = balancer->summary.ranks[rank].peak_memory;
+        over_bytes = max_double(over_bytes, peak_bytes - cost_rank_budget_bytes(layout, rank, &priced->load));
+        over_bytes = max_double(over_bytes, priced->price.over_bytes);
+    }
+    return (Price){over_bytes, cost_step_time_s(layout, reduced_at_s, update_s)};
+}

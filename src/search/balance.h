@@ -1,0 +1,89 @@
+/* Chooses the layers of each virtual stage and what becomes of their activations, for one layout and treatment. */
+#pragma once
+
+#include "search/moments.h"
+#include "search/price.h"
+#include "search/treatment.h"
+
+/* Where the model's layers repeat, so that stages which hold the same pieces are priced once. */
+typedef struct {
+    uint16_t first_alike[MODEL_MAX_LAYERS + 1]; /* the earliest layer from which the same pieces follow */
+    int lead;                                   /* layers before the pattern starts */
+    bool is_uniform;                            /* after the lead */
+} LayerPattern;
+
+void layer_pattern_init(LayerPattern *pattern, const CostContext *context);
+
+typedef struct {
+    Price price; /* the time is the rank's work on one micro-batch */
+    RankLoad load;
+} RankPrice;
+
+/* One thread's working state. */
+typedef struct {
+    const Space *space;
+    const LayerPattern *pattern;
+    Simulator *simulator;
+    const Layout *layout;
+    const Treatment *treatment;
+    const Moments *moments;
+    double host_limit_bytes; /* per device */
+    int64_t effort;          /* grows with the work done, in units of about a pipeline op simulated */
+    bool failed;             /* memory ran out */
+    int stages;
+    int tier_count;
+    Keep tiers[KEEP_COUNT]; /* the free counts, the cheapest first */
+    int shared[KEEP_COUNT]; /* their values, where one serves all stages */
+    double end_layers[2];   /* how many layers the embedding and the head are worth */
+    double layer_s;
+    int least[PIPELINE_MAX_STAGES];
+    int most[PIPELINE_MAX_STAGES];
+    int layers[PIPELINE_MAX_STAGES];
+    int first_layers[PIPELINE_MAX_STAGES];
+    StageContent contents[PIPELINE_MAX_STAGES];
+    StageCost costs[PIPELINE_MAX_STAGES];
+    RankPrice ranks[PIPELINE_MAX_RANKS];
+    double reserved_bytes[PIPELINE_MAX_RANKS]; /* what the real op order holds beyond the moments */
+    ScheduleSummary summary;
+} Balancer;
+
+/* False when the pinned counts cannot be met. */
+bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *treatment, const Moments *moments);
+
+typedef struct {
+    Price price;
+    bool is_priced;       /* false: it cannot beat the cutoff, and was not simulated */
+    bool is_unrestricted; /* memory changed nothing */
+} Draft;
+
+/* A quick, good choice, left in `contents`. Whatever it is, it does not depend on `cutoff_s`. */
+Draft balancer_draft(Balancer *balancer, double cutoff_s);
+
+/* Improves on a draft's `contents` in place, and returns the new price. */
+Price balancer_polish(Balancer *balancer);
+
+/* The parts that drafting and polishing share. */
+
+static inline int balancer_stage(const Balancer *balancer, int rank, int chunk) {
+    return schedule_rank_stage(balancer->layout->shape.kind, balancer->layout->shape.pp, rank, chunk);
+}
+
+static inline int balancer_rank(const Balancer *balancer, int stage) {
+    return schedule_stage_rank(balancer->layout->shape.kind, balancer->layout->shape.pp, stage);
+}
+
+/* Sets `first_layers` from `layers`, and marks the ranks whose stages now hold other pieces. `moved` may be NULL. */
+void balancer_place(Balancer *balancer, bool *moved);
+
+/* Prices the rank's `contents` as they are, and leaves its `costs`. */
+RankPrice balancer_price_rank(Balancer *balancer, int rank);
+
+/* Fills the rank's `contents` from `layers`, with as little recomputation as fits where each stage has its own counts.
+ */
+RankPrice balancer_settle_rank(Balancer *balancer, int rank);
+
+/* No more than the step time of the present `costs` and `ranks`. */
+double balancer_bound_s(Balancer *balancer);
+
+/* Their simulated step time and memory. */
+Price balancer_simulate(Balancer *balancer);

@@ -1,0 +1,320 @@
+/* A draft evens out the ranks' work, moves layers off the ranks that are over, and recomputes as little as it must. */
+#include <math.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+#include "search/balance.h"
+
+/* How often a draft is made again when the op order built for its costs holds more than the usual one. */
+enum { REFITS_MOST = 3 };
+
+static double stage_weight(const Balancer *balancer, int stage) {
+    return balancer->layers[stage] + (stage == 0 ? balancer->end_layers[0] : 0) +
+           (stage == balancer->stages - 1 ? balancer->end_layers[1] : 0);
+}
+
+/* The rank's lightest stage, the later of equals, since it holds fewer micro-batches; -1 when none may grow. */
+static int stage_to_grow(const Balancer *balancer, int rank) {
+    int best = -1;
+    for (int chunk = balancer->layout->shape.vpp - 1; chunk >= 0; chunk--) {
+        int stage = balancer_stage(balancer, rank, chunk);
+        if (balancer->layers[stage] < balancer->most[stage] &&
+            (best < 0 || stage_weight(balancer, stage) < stage_weight(balancer, best))) {
+            best = stage;
+        }
+    }
+    return best;
+}
+
+static int stage_to_shrink(const Balancer *balancer, int rank) {
+    int best = -1;
+    for (int chunk = 0; chunk < balancer->layout->shape.vpp; chunk++) {
+        int stage = balancer_stage(balancer, rank, chunk);
+        if (balancer->layers[stage] > balancer->least[stage] &&
+            (best < 0 || stage_weight(balancer, stage) > stage_weight(balancer, best))) {
+            best = stage;
+        }
+    }
+    return best;
+}
+
+static void split_by_time(Balancer *balancer) {
+    int pp = balancer->layout->shape.pp;
+    double weights[PIPELINE_MAX_RANKS] = {0};
+    int left = balancer->layout->context->job->model.layers;
+    for (int stage = 0; stage < balancer->stages; stage++) {
+        left -= balancer->layers[stage] = balancer->least[stage];
+        weights[balancer_rank(balancer, stage)] += stage_weight(balancer, stage);
+    }
+    for (; left > 0; left--) {
+        int lightest = 0;
+        for (int rank = 1; rank < pp; rank++) {
+            lightest = weights[rank] < weights[lightest] ? rank : lightest;
+        }
+        balancer->layers[stage_to_grow(balancer, lightest)]++;
+        weights[lightest]++;
+    }
+    balancer_place(balancer, NULL);
+}
+
+static void settle_all(Balancer *balancer) {
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        balancer->ranks[rank] = balancer_settle_rank(balancer, rank);
+    }
+}
+
+static int worst_rank(const Balancer *balancer) {
+    int worst = 0;
+    for (int rank = 1; rank < balancer->layout->shape.pp; rank++) {
+        worst = price_less(balancer->ranks[worst].price, balancer->ranks[rank].price) ? rank : worst;
+    }
+    return worst;
+}
+
+static Price worst_price(const Balancer *balancer) {
+    return balancer->ranks[worst_rank(balancer)].price;
+}
+
+/* What each rank would come to with one more layer. */
+typedef struct {
+    bool is_known[PIPELINE_MAX_RANKS];
+    bool is_stale[PIPELINE_MAX_RANKS]; /* its contents and costs are not those of its layers */
+    Price prices[PIPELINE_MAX_RANKS];
+} Growth;
+
+static int best_receiver(Balancer *balancer, Growth *growth, int giver) {
+    Price best = balancer->ranks[giver].price;
+    int receiver = -1;
+    double least_layer_s =
+        balancer->pattern->is_uniform && balancer->pattern->lead == 0 ? 0.999 * balancer->layer_s : 0;
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        Price hope = balancer->ranks[rank].price;
+        hope.time_s += least_layer_s;
+        if (rank == giver || !price_clearly_less(hope, best)) {
+            continue;
+        }
+        if (!growth->is_known[rank]) {
+            int stage = stage_to_grow(balancer, rank);
+            if (stage < 0) {
+                continue;
+            }
+            balancer->layers[stage]++;
+            growth->prices[rank] = balancer_settle_rank(balancer, rank).price;
+            balancer->layers[stage]--;
+            growth->is_known[rank] = growth->is_stale[rank] = true;
+        }
+        if (price_clearly_less(growth->prices[rank], best)) {
+            best = growth->prices[rank];
+            receiver = rank;
+        }
+    }
+    return receiver;
+}
+
+static void move_layer(Balancer *balancer, Growth *growth, int from_stage, int to_stage) {
+    bool moved[PIPELINE_MAX_RANKS] = {0};
+    balancer->layers[from_stage]--;
+    balancer->layers[to_stage]++;
+    moved[balancer_rank(balancer, from_stage)] = moved[balancer_rank(balancer, to_stage)] = true;
+    balancer_place(balancer, moved);
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        if (moved[rank]) {
+            balancer->ranks[rank] = balancer_settle_rank(balancer, rank);
+            growth->is_known[rank] = growth->is_stale[rank] = false;
+        }
+    }
+}
+
+/* Takes layers from the worst rank for as long as another is better off with them. The ranks must be settled. */
+static void level_ranks(Balancer *balancer) {
+    Growth growth;
+    memset(growth.is_known, 0, sizeof growth.is_known);
+    memset(growth.is_stale, 0, sizeof growth.is_stale);
+    for (int moves = balancer->layout->context->job->model.layers; moves > 0; moves--) {
+        int giver = worst_rank(balancer);
+        Price before = balancer->ranks[giver].price;
+        int from_stage = stage_to_shrink(balancer, giver);
+        int receiver = from_stage < 0 ? -1 : best_receiver(balancer, &growth, giver);
+        if (receiver < 0) {
+            break;
+        }
+        int to_stage = stage_to_grow(balancer, receiver);
+        move_layer(balancer, &growth, from_stage, to_stage);
+        /* Among unlike layers, a move shifts what every stage in between holds. */
+        if (price_less(before, worst_price(balancer))) {
+            move_layer(balancer, &growth, to_stage, from_stage);
+            break;
+        }
+    }
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        if (growth.is_stale[rank]) {
+            balancer_settle_rank(balancer, rank);
+        }
+    }
+}
+
+/* Stops at the first rank that is over, and tries that one first the next time. */
+static bool all_fit(Balancer *balancer, int *tightest) {
+    int pp = balancer->layout->shape.pp;
+    for (int i = 0; i < pp; i++) {
+        int rank = (*tightest + i) % pp;
+        balancer->ranks[rank] = balancer_settle_rank(balancer, rank);
+        if (balancer->ranks[rank].price.over_bytes > 0) {
+            *tightest = rank;
+            return false;
+        }
+    }
+    return true;
+}
+
+static int longest_stage(const Balancer *balancer) {
+    int longest = 0;
+    for (int stage = 0; stage < balancer->stages; stage++) {
+        longest = max_int(longest, balancer->layers[stage]);
+    }
+    return longest;
+}
+
+/* Raises a shared count from `too_few` until the present split fits. False when no count is enough. */
+static bool raise_shared(Balancer *balancer, Keep keep, int too_few) {
+    int enough = longest_stage(balancer);
+    int tightest = 0;
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        int fewest = too_few;
+        balancer->shared[keep] = too_few + 1;
+        if (balancer_settle_rank(balancer, rank).price.over_bytes == 0) {
+            continue;
+        }
+        balancer->shared[keep] = enough;
+        if (balancer_settle_rank(balancer, rank).price.over_bytes > 0) {
+            return false;
+        }
+        for (fewest++, tightest = enough; tightest - fewest > 1;) {
+            balancer->shared[keep] = (fewest + tightest) / 2;
+            *(balancer_settle_rank(balancer, rank).price.over_bytes == 0 ? &tightest : &fewest) =
+                balancer->shared[keep];
+        }
+        too_few = tightest - 1;
+    }
+    balancer->shared[keep] = too_few + 1;
+    return true;
+}
+
+typedef struct {
+    double bound_s;
+    int shared[KEEP_COUNT];
+    int layers[PIPELINE_MAX_STAGES];
+} Choice;
+
+static void remember(Balancer *balancer, double bound_s, Choice *choice) {
+    choice->bound_s = bound_s;
+    memcpy(choice->shared, balancer->shared, sizeof choice->shared);
+    memcpy(choice->layers, balancer->layers, (size_t)balancer->stages * sizeof choice->layers[0]);
+}
+
+/* A lower count may win by giving the full ranks fewer layers. */
+static void try_lower_counts(Balancer *balancer, Keep keep) {
+    Choice best;
+    remember(balancer, balancer_bound_s(balancer), &best);
+    double microbatches = balancer->layout->shape.microbatches;
+    while (balancer->layout->shape.pp > 1 && balancer->treatment->split == NULL && balancer->shared[keep] > 1) {
+        balancer->shared[keep]--;
+        settle_all(balancer);
+        level_ranks(balancer);
+        Price worst = worst_price(balancer);
+        /* Beyond a layer's worth, the loss of balance only grows. */
+        if (worst.over_bytes > 0 || microbatches * (worst.time_s - balancer->layer_s) > best.bound_s) {
+            break;
+        }
+        double bound_s = balancer_bound_s(balancer);
+        if (bound_s < best.bound_s) {
+            remember(balancer, bound_s, &best);
+        }
+    }
+    if (best.shared[keep] != balancer->shared[keep]) {
+        memcpy(balancer->shared, best.shared, sizeof best.shared);
+        memcpy(balancer->layers, best.layers, (size_t)balancer->stages * sizeof best.layers[0]);
+        balancer_place(balancer, NULL);
+        settle_all(balancer);
+    }
+}
+
+static void choose_shared_counts(Balancer *balancer) {
+    int tier = 0;
+    bool fits = false;
+    for (; tier < balancer->tier_count && !fits; tier++) {
+        fits = raise_shared(balancer, balancer->tiers[tier], 0);
+        if (!fits) {
+            balancer->shared[balancer->tiers[tier]] = balancer->layout->context->job->model.layers;
+        }
+    }
+    if (fits && tier > 1) {
+        raise_shared(balancer, balancer->tiers[0], -1);
+    }
+    settle_all(balancer);
+    level_ranks(balancer);
+    if (worst_price(balancer).over_bytes == 0) {
+        Keep keep = balancer->tiers[tier - 1];
+        balancer->shared[keep] = min_int(balancer->shared[keep], longest_stage(balancer));
+        try_lower_counts(balancer, keep);
+    }
+}
+
+/* True when memory changed nothing. */
+static bool sketch(Balancer *balancer) {
+    int tightest = 0;
+    memset(balancer->shared, 0, sizeof balancer->shared);
+    split_by_time(balancer);
+    bool fits = all_fit(balancer, &tightest);
+    if (!fits && balancer->tier_count > 0 && !balancer->treatment->per_stage) {
+        choose_shared_counts(balancer);
+        return false;
+    }
+    if (!fits) {
+        settle_all(balancer);
+    }
+    level_ranks(balancer);
+    return fits;
+}
+
+/* False when the simulation agrees with the moments. */
+static bool reserve_more(Balancer *balancer) {
+    const Layout *layout = balancer->layout;
+    bool is_over = false;
+    for (int rank = 0; rank < layout->shape.pp; rank++) {
+        double peak_bytes = balancer->summary.ranks[rank].peak_memory;
+        if (peak_bytes > cost_rank_budget_bytes(layout, rank, &balancer->ranks[rank].load)) {
+            balancer->reserved_bytes[rank] =
+                peak_bytes - schedule_peak_memory(&layout->shape, &balancer->moments->peaks, balancer->costs, rank);
+            is_over = true;
+        }
+    }
+    return is_over;
+}
+
+Draft balancer_draft(Balancer *balancer, double cutoff_s) {
+    Draft draft = {.is_unrestricted = sketch(balancer)};
+    bool may_refit = schedule_depends_on_costs(&balancer->layout->shape);
+    double bound_s = 0;
+    for (int refits = 0;; refits++) {
+        draft.price = worst_price(balancer);
+        if (draft.price.over_bytes > 0) {
+            draft.price.time_s *= balancer->layout->shape.microbatches;
+            draft.is_priced = true;
+            return draft;
+        }
+        bound_s = max_double(bound_s, balancer_bound_s(balancer));
+        if (bound_s > cutoff_s) {
+            draft.is_unrestricted &= !may_refit;
+            return draft;
+        }
+        draft.price = balancer_simulate(balancer);
+        draft.is_unrestricted &= !may_refit;
+        /* A refit that beats its first try is luck, and is not kept: the cutoff has judged the first try. */
+        if (draft.price.over_bytes == 0 || balancer->failed || refits == REFITS_MOST || !reserve_more(balancer)) {
+            draft.is_priced = draft.price.over_bytes > 0 || !(draft.price.time_s * (1 + PRICE_ROUNDING) < bound_s);
+            return draft;
+        }
+        sketch(balancer);
+    }
+}

@@ -1,0 +1,217 @@
+#include "search/engine.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "meshplan/base/numbers.h"
+
+/* Below this effort a round is not worth waking threads for. */
+static const int64_t PARALLEL_EFFORT_LEAST = 5000000;
+/* Findings that can no longer win are dropped whenever there are this many more. */
+enum { FINDINGS_SLACK = 256 };
+
+typedef struct Engine Engine;
+
+struct Engine {
+    Brief brief;
+    const SearchControl *control;
+    const PassOptions *options;
+    PassResult *result;
+    Leaders leaders;
+    Buffer findings;
+    int findings_kept;
+    int64_t effort;
+    void (*task)(Engine *engine, Workbench *bench, int index);
+    atomic_bool failed;
+    /* A task takes the first bench that is idle, so one thread always finds its own caches warm. */
+    atomic_bool is_taken[ROUND_MOST];
+    Workbench *benches[ROUND_MOST];
+    Exploration explorations[ROUND_MOST];
+};
+
+static void run_task(void *argument, int index) {
+    Engine *engine = argument;
+    int slot = 0;
+    while (atomic_exchange(&engine->is_taken[slot], true)) {
+        slot = (slot + 1) % ROUND_MOST;
+    }
+    if (engine->benches[slot] == NULL) {
+        engine->benches[slot] = workbench_new(&engine->brief);
+    }
+    if (engine->benches[slot] != NULL) {
+        engine->task(engine, engine->benches[slot], index);
+    } else {
+        atomic_store(&engine->failed, true);
+    }
+    atomic_store(&engine->is_taken[slot], false);
+}
+
+static Status run_round(Engine *engine, int count, double done) {
+    const SearchControl *control = engine->control;
+    const double *range = engine->options->progress;
+    if (control->progress != NULL && !control->progress(control->context, range[0] + done * (range[1] - range[0]))) {
+        return STATUS_CANCELLED;
+    }
+    if (control->run_parallel != NULL && count > 1 && engine->effort >= PARALLEL_EFFORT_LEAST) {
+        control->run_parallel(control->context, count, run_task, engine);
+    } else {
+        for (int i = 0; i < count; i++) {
+            run_task(engine, i);
+        }
+    }
+    return atomic_load(&engine->failed) ? STATUS_NO_MEMORY : STATUS_OK;
+}
+
+static void explore_task(Engine *engine, Workbench *bench, int index) {
+    explore_slicing(bench, &engine->explorations[index]);
+}
+
+static bool can_win(const Engine *engine, const Leaders *leaders, const Finding *finding) {
+    Family family = family_of(&finding->strategy, engine->brief.is_narrow);
+    return !explore_is_beyond(&engine->brief, finding->strategy.pp, finding->price, leaders_cutoff(leaders, &family));
+}
+
+static void drop_losers(Engine *engine) {
+    int kept = 0;
+    for (int i = 0; i < findings_count(&engine->findings); i++) {
+        if (can_win(engine, &engine->leaders, findings_at(&engine->findings, i)) && kept++ != i) {
+            *findings_at(&engine->findings, kept - 1) = *findings_at(&engine->findings, i);
+        }
+    }
+    engine->findings.length = (size_t)kept * sizeof(Finding);
+    engine->findings_kept = kept;
+}
+
+static Status merge_exploration(Engine *engine, const Exploration *exploration) {
+    for (int i = 0; i < findings_count(&exploration->findings); i++) {
+        const Finding *finding = findings_at(&exploration->findings, i);
+        Family family = family_of(&finding->strategy, engine->brief.is_narrow);
+        leaders_add(&engine->leaders, &family, finding->price);
+    }
+    for (int i = 0; i < findings_count(&exploration->findings); i++) {
+        if (can_win(engine, &engine->leaders, findings_at(&exploration->findings, i))) {
+            buffer_append(&engine->findings, findings_at(&exploration->findings, i), sizeof(Finding));
+        }
+    }
+    if (findings_count(&engine->findings) > 2 * engine->findings_kept + FINDINGS_SLACK) {
+        drop_losers(engine);
+    }
+    stats_merge(&engine->result->stats, &exploration->stats);
+    engine->effort += exploration->effort;
+    engine->result->cut_short |= exploration->cut_short;
+    return exploration->failed || engine->findings.failed ? STATUS_NO_MEMORY : STATUS_OK;
+}
+
+static Status draft_slicings(Engine *engine, const Slicing *slicings, int count) {
+    Status status = STATUS_OK;
+    engine->task = explore_task;
+    for (int next = 0; next < count && status == STATUS_OK;) {
+        if (engine->brief.is_probe && engine->leaders.count > 0) {
+            break;
+        }
+        if (engine->effort > engine->options->effort_most && !engine->brief.is_exhaustive) {
+            engine->result->cut_short = true;
+            break;
+        }
+        /* Early finds prune the most, so the first rounds are short. */
+        int size = min_int(count - next, min_int(1 + next / 8, ROUND_MOST));
+        for (int i = 0; i < size; i++) {
+            Exploration *exploration = &engine->explorations[i];
+            buffer_clear(&exploration->findings);
+            *exploration = (Exploration){slicings[next + i], engine->leaders, exploration->findings, {0}, 0, 0, 0};
+        }
+        status = run_round(engine, size, 0.9 * next / count);
+        for (int i = 0; i < size && status == STATUS_OK; i++) {
+            status = merge_exploration(engine, &engine->explorations[i]);
+        }
+        next += size;
+    }
+    return status;
+}
+
+/* Prices that differ only by rounding fall on the same step of this scale, but for the rare pair across an edge. */
+static double rounded(double value) {
+    int exponent = 0;
+    double mantissa = frexp(value, &exponent);
+    return ldexp(round(mantissa / PRICE_ROUNDING) * PRICE_ROUNDING, exponent);
+}
+
+static int compare_findings(const void *a, const void *b) {
+    const Finding *left = a;
+    const Finding *right = b;
+    Price left_price = {rounded(left->price.over_bytes), rounded(left->price.time_s)};
+    Price right_price = {rounded(right->price.over_bytes), rounded(right->price.time_s)};
+    if (price_less(left_price, right_price) || price_less(right_price, left_price)) {
+        return price_less(left_price, right_price) ? -1 : 1;
+    }
+    int order = strategy_compare_plainness(&left->strategy, &right->strategy);
+    return order != 0 ? order : left->treatment - right->treatment;
+}
+
+static void sort_findings(Buffer *findings) {
+    if (findings_count(findings) > 1) {
+        qsort(findings->data, (size_t)findings_count(findings), sizeof(Finding), compare_findings);
+    }
+}
+
+static Status pick_winners(Engine *engine) {
+    Buffer *winners = &engine->result->winners;
+    sort_findings(&engine->findings);
+    for (int i = 0; i < findings_count(&engine->findings) && findings_count(winners) < engine->options->top; i++) {
+        const Finding *finding = findings_at(&engine->findings, i);
+        Family family = family_of(&finding->strategy, engine->brief.is_narrow);
+        bool is_new = i == 0 || finding->price.over_bytes == 0;
+        for (int known = 0; is_new && known < findings_count(winners); known++) {
+            Family other = family_of(&findings_at(winners, known)->strategy, engine->brief.is_narrow);
+            is_new = !family_equal(&family, &other);
+        }
+        if (is_new) {
+            buffer_append(winners, finding, sizeof *finding);
+        }
+    }
+    return winners->failed ? STATUS_NO_MEMORY : STATUS_OK;
+}
+
+static Status run_pass(Engine *engine) {
+    Buffer slicings = {0};
+    Status status = space_slicings(&engine->brief.space, &slicings);
+    if (status == STATUS_OK) {
+        status = draft_slicings(engine, (const Slicing *)slicings.data, (int)(slicings.length / sizeof(Slicing)));
+    }
+    buffer_free(&slicings);
+    engine->result->cut_short |= engine->brief.space.cut_short;
+    drop_losers(engine);
+    return status == STATUS_OK ? pick_winners(engine) : status;
+}
+
+Status engine_run(const JobSpec *spec, const Calibration *calibration, const SearchControl *control,
+                  const PassOptions *options, PassResult *result) {
+    *result = (PassResult){0};
+    Engine *engine = calloc(1, sizeof *engine);
+    if (engine == NULL) {
+        return STATUS_NO_MEMORY;
+    }
+    engine->control = control;
+    engine->options = options;
+    engine->result = result;
+    engine->leaders = (Leaders){.top = options->top, .ignores_misfits = options->is_probe};
+    Brief *brief = &engine->brief;
+    brief->is_exhaustive = control->exhaustive;
+    brief->is_narrow = options->is_narrow;
+    brief->is_probe = options->is_probe;
+    cost_context_init(&brief->context, &spec->job, calibration, &built_in_constants);
+    layer_pattern_init(&brief->pattern, &brief->context);
+    Status status = space_init(&brief->space, spec, &brief->context);
+    brief->space.offloads_optimizer &= !options->withholds_optimizer_offload;
+    if (status == STATUS_OK) {
+        status = run_pass(engine);
+    }
+    for (int i = 0; i < ROUND_MOST; i++) {
+        workbench_free(engine->benches[i]);
+        buffer_free(&engine->explorations[i].findings);
+    }
+    space_free(&brief->space);
+    buffer_free(&engine->findings);
+    free(engine);
+    return status;
+}

@@ -1,0 +1,39 @@
+/*
+ * One pass over a space: draft, then polish. Work goes out in rounds whose sizes depend on counts alone, each task
+ * starts from the leaders of the round before, and results are merged in task order, so threads change nothing.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "search/explore.h"
+
+enum { ROUND_MOST = 32 };
+
+typedef struct {
+    int top;
+    bool is_narrow;
+    bool is_probe;
+    bool skips_polish;
+    bool withholds_optimizer_offload;
+    int64_t effort_most;
+    double progress[2]; /* the fractions to report at the start and at the end */
+} PassOptions;
+
+typedef struct {
+    Buffer winners; /* of Finding: the best of each family, the best first; or the one least over */
+    SearchStats stats;
+    bool cut_short;
+} PassResult;
+
+/* What is left of `result` after a failure still needs buffer_free. `control` is not NULL. */
+Status engine_run(const JobSpec *spec, const Calibration *calibration, const SearchControl *control,
+                  const PassOptions *options, PassResult *result);
+
+static inline int findings_count(const Buffer *findings) {
+    return (int)(findings->length / sizeof(Finding));
+}
+
+static inline Finding *findings_at(const Buffer *findings, int index) {
+    return (Finding *)findings->data + index;
+}

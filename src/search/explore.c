@@ -1,0 +1,355 @@
+#include "search/explore.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+
+static const char TOO_SLOW[] = "cannot_beat_the_top";
+static const char TOO_LARGE[] = "out_of_memory";
+
+/* In the units of Balancer.effort. */
+enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60 };
+static const int64_t SLICING_EFFORT_MOST = 400000000;
+
+void stats_reject(SearchStats *stats, const char *reason, int64_t count) {
+    int index = 0;
+    while (index < stats->reason_count && stats->rejected[index].reason != reason) {
+        index++;
+    }
+    if (index == SEARCH_MAX_REASONS) {
+        stats->rejected[--index].reason = "other";
+    } else if (index == stats->reason_count && count > 0) {
+        stats->rejected[stats->reason_count++].reason = reason;
+    }
+    stats->rejected[index].count += count;
+}
+
+void stats_merge(SearchStats *stats, const SearchStats *more) {
+    stats->space += more->space;
+    stats->evaluated += more->evaluated;
+    for (int i = 0; i < more->reason_count; i++) {
+        /* Two rules may share a code without sharing its storage. */
+        const char *reason = more->rejected[i].reason;
+        for (int known = 0; known < stats->reason_count; known++) {
+            reason = strcmp(stats->rejected[known].reason, reason) == 0 ? stats->rejected[known].reason : reason;
+        }
+        stats_reject(stats, reason, more->rejected[i].count);
+    }
+}
+
+double explore_margin(const Brief *brief, int pp) {
+    return pp == 1 ? 0 : max_double(0.015, 1.0 / brief->space.job->model.layers);
+}
+
+static Price widen(const Brief *brief, int pp, Price cutoff) {
+    return (Price){cutoff.over_bytes * (1 + PRICE_ROUNDING),
+                   cutoff.time_s * (1 + explore_margin(brief, pp)) * (1 + 10 * PRICE_ROUNDING)};
+}
+
+bool explore_is_beyond(const Brief *brief, int pp, Price price, Price cutoff) {
+    return price_less(widen(brief, pp, cutoff), price);
+}
+
+/* A layout that has passed the rules and the bounds. */
+typedef struct {
+    Price bound;
+    int sharding;
+    int pipeline;
+} Leaf;
+
+typedef struct {
+    Workbench *bench;
+    const Brief *brief;
+    const Space *space;
+    Strategy *strategy;
+    Exploration *out;
+    int sharding_count;
+    int pipeline_count;
+    /* Of the shard groups of one ZeRO stage so far: */
+    bool is_hopeless; /* the largest is over in every pipeline */
+    double least_tail_s[2];
+} Explorer;
+
+static Price cutoff_of(const Explorer *explorer, bool knows_layout) {
+    bool is_narrow = explorer->brief->is_narrow;
+    Family family = family_of(explorer->strategy, is_narrow);
+    return leaders_cutoff(&explorer->out->leaders, knows_layout || !is_narrow ? &family : NULL);
+}
+
+static bool is_pruned(const Explorer *explorer, Price bound, bool knows_layout) {
+    return !explorer->brief->is_exhaustive &&
+           explore_is_beyond(explorer->brief, explorer->strategy->pp, bound, cutoff_of(explorer, knows_layout));
+}
+
+static void reject(Explorer *explorer, const char *reason, int64_t count) {
+    stats_reject(&explorer->out->stats, reason, count);
+}
+
+static void set_pipeline(Explorer *explorer, int index) {
+    explorer->strategy->schedule = explorer->bench->pipelines[index].schedule;
+    explorer->strategy->vpp = explorer->bench->pipelines[index].vpp;
+    explorer->strategy->recompute = RECOMPUTE_NONE;
+}
+
+static const Moments *find_moments(Explorer *explorer) {
+    Workbench *bench = explorer->bench;
+    const Moments *moments =
+        moments_find(&bench->moments, bench->balancer.simulator, &workbench_layout(bench, 0)->shape);
+    bench->balancer.failed |= moments == NULL;
+    return moments;
+}
+
+static void keep_finding(Explorer *explorer, int treatment, Price price, const char **reason) {
+    Finding finding = {.price = price, .slicing = explorer->out->slicing, .treatment = treatment};
+    const char *broken = workbench_read_strategy(explorer->bench, &finding.strategy);
+    if (broken != NULL) {
+        *reason = broken;
+        return;
+    }
+    Family family = family_of(&finding.strategy, explorer->brief->is_narrow);
+    leaders_add(&explorer->out->leaders, &family, price);
+    buffer_append(&explorer->out->findings, &finding, sizeof finding);
+}
+
+/* Why no treatment of a layout came to a simulation; the later reasons are the more telling. */
+typedef struct {
+    const char *broken;
+    bool is_too_large;
+    bool is_too_slow;
+    bool is_simulated;
+} Fate;
+
+/* True when no further treatment can help. */
+static bool draft_treatment(Explorer *explorer, int index, const Moments *moments, Fate *fate) {
+    Workbench *bench = explorer->bench;
+    const Treatment *treatment = treatment_at(explorer->space, index);
+    const char *broken = treatment_set(explorer->space, treatment, explorer->strategy);
+    if (broken != NULL) {
+        fate->broken = broken;
+        return false;
+    }
+    bench->balancer.effort += CHECK_EFFORT + FLOOR_EFFORT_PER_RANK * explorer->strategy->pp;
+    Price bound = floor_of_treatment(&bench->floor, moments, treatment, workbench_table(bench, treatment->module_set));
+    if (is_pruned(explorer, bound, true) && !treatment_stores_all(treatment)) {
+        *(bound.over_bytes > 0 ? &fate->is_too_large : &fate->is_too_slow) = true;
+        return false;
+    }
+    if (is_pruned(explorer, bound, true) && bound.over_bytes > 0) {
+        fate->is_too_large = true;
+        return false;
+    }
+    if (!workbench_start_balancer(bench, treatment)) {
+        fate->broken = "pinned_counts";
+        return false;
+    }
+    Price cutoff = cutoff_of(explorer, true);
+    bool is_open = explorer->brief->is_exhaustive || cutoff.over_bytes > 0;
+    Draft draft = balancer_draft(&bench->balancer,
+                                 is_open ? INFINITY : widen(explorer->brief, explorer->strategy->pp, cutoff).time_s);
+    fate->is_too_slow |= !draft.is_priced;
+    fate->is_too_large |= draft.is_priced && draft.price.over_bytes > 0;
+    fate->is_simulated |= draft.is_priced && draft.price.over_bytes == 0;
+    if (draft.is_priced && !explore_is_beyond(explorer->brief, explorer->strategy->pp, draft.price, cutoff)) {
+        keep_finding(explorer, index, draft.price, &fate->broken);
+    }
+    return draft.is_unrestricted && treatment_stores_all(treatment) && explorer->space->pins->stage_layers.count <= 1;
+}
+
+static bool must_stop(Explorer *explorer) {
+    const Balancer *balancer = &explorer->bench->balancer;
+    explorer->out->cut_short |= balancer->effort > SLICING_EFFORT_MOST && !explorer->brief->is_exhaustive;
+    return explorer->out->cut_short || balancer->failed ||
+           (explorer->brief->is_probe && explorer->out->findings.length > 0);
+}
+
+static void draft_leaf(Explorer *explorer, const Leaf *leaf) {
+    Workbench *bench = explorer->bench;
+    space_set_sharding(&bench->shardings[leaf->sharding], explorer->strategy);
+    set_pipeline(explorer, leaf->pipeline);
+    if (is_pruned(explorer, leaf->bound, true) || must_stop(explorer)) {
+        reject(explorer, leaf->bound.over_bytes > 0 ? TOO_LARGE : TOO_SLOW, 1);
+        return;
+    }
+    workbench_forget_layouts(bench);
+    floor_init(&bench->floor, workbench_layout(bench, 0), &explorer->brief->pattern);
+    floor_set_chunks(&bench->floor, explorer->space->pins_stages);
+    const Moments *moments = find_moments(explorer);
+    Fate fate = {.broken = "pinned_counts"};
+    for (int i = 0; i < treatment_count(explorer->space) && !must_stop(explorer); i++) {
+        if (draft_treatment(explorer, i, moments, &fate)) {
+            break;
+        }
+    }
+    if (fate.is_simulated) {
+        explorer->out->stats.evaluated++;
+    } else {
+        reject(explorer, fate.is_too_slow ? TOO_SLOW : fate.is_too_large ? TOO_LARGE : fate.broken, 1);
+    }
+}
+
+/* A smaller shard group holds more, so in a pipeline it must at least shorten what follows the last micro-batch. */
+static bool shard_group_pays(Explorer *explorer, const Layout *layout) {
+    const Floor *floor = &explorer->bench->floor;
+    RankLoad load = {0};
+    load.pieces[floor->pieces[0]] = divide_up(floor->layers, layout->shape.pp);
+    bool pays = layout->shape.pp == 1;
+    for (int is_covered = 0; is_covered <= 1; is_covered++) {
+        load.forward_s = is_covered * floor->work_s / layout->shape.pp / 3;
+        load.backward_s = 2 * load.forward_s;
+        RankTail tail = cost_rank_tail(layout, layout->shape.pp - 1, &load);
+        double tail_s = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
+        pays |= tail_s < explorer->least_tail_s[is_covered];
+        explorer->least_tail_s[is_covered] = min_double(explorer->least_tail_s[is_covered], tail_s);
+    }
+    return pays;
+}
+
+/* Gives the reason to drop the layout in hand, or NULL after listing it. `floor_serves` is for its schedule. */
+static const char *bound_layout(Explorer *explorer, Leaf leaf, bool is_priced) {
+    Workbench *bench = explorer->bench;
+    if (is_pruned(explorer, (Price){0, floor_of_chunks_s(&bench->floor, explorer->strategy->vpp)}, true)) {
+        return TOO_SLOW;
+    }
+    if (!is_priced) {
+        workbench_forget_layouts(bench);
+    }
+    const Moments *moments = find_moments(explorer);
+    if (moments == NULL) {
+        return TOO_LARGE;
+    }
+    floor_set_chunks(&bench->floor, explorer->space->pins_stages);
+    leaf.bound = floor_of_layout(&bench->floor, moments);
+    bench->balancer.effort += FLOOR_EFFORT_PER_RANK * (explorer->strategy->pp + strategy_stages(explorer->strategy));
+    if (is_pruned(explorer, leaf.bound, true)) {
+        return leaf.bound.over_bytes > 0 ? TOO_LARGE : TOO_SLOW;
+    }
+    buffer_append(&bench->leaves, &leaf, sizeof leaf);
+    return NULL;
+}
+
+static void list_leaves(Explorer *explorer, int sharding) {
+    Workbench *bench = explorer->bench;
+    Strategy *strategy = explorer->strategy;
+    int floor_schedule = -1;
+    int too_large = 0;
+    for (int i = 0; i < explorer->pipeline_count; i++) {
+        set_pipeline(explorer, i);
+        bench->balancer.effort += CHECK_EFFORT;
+        const char *reason = rules_check(explorer->space->job, strategy, RULES_DEGREES, NULL);
+        bool is_new = reason == NULL && floor_schedule != (int)strategy->schedule;
+        if (is_new) {
+            workbench_forget_layouts(bench);
+            floor_init(&bench->floor, workbench_layout(bench, 0), &explorer->brief->pattern);
+            if (floor_schedule < 0 && !shard_group_pays(explorer, workbench_layout(bench, 0))) {
+                reject(explorer, "shard_group_gains_nothing", explorer->pipeline_count - i);
+                return;
+            }
+            floor_schedule = (int)strategy->schedule;
+        }
+        reason = reason != NULL ? reason : bound_layout(explorer, (Leaf){.sharding = sharding, .pipeline = i}, is_new);
+        too_large += reason == TOO_LARGE;
+        if (reason != NULL) {
+            reject(explorer, reason, 1);
+        }
+    }
+    explorer->is_hopeless = too_large == explorer->pipeline_count;
+}
+
+static int compare_leaves(const void *a, const void *b) {
+    const Leaf *left = a;
+    const Leaf *right = b;
+    if (price_less(left->bound, right->bound) || price_less(right->bound, left->bound)) {
+        return price_less(left->bound, right->bound) ? -1 : 1;
+    }
+    return left->sharding != right->sharding ? left->sharding - right->sharding : left->pipeline - right->pipeline;
+}
+
+static void explore_shardings(Explorer *explorer) {
+    Workbench *bench = explorer->bench;
+    buffer_clear(&bench->leaves);
+    for (int i = 0; i < explorer->sharding_count; i++) {
+        const StateSharding *sharding = &bench->shardings[i];
+        if (i == 0 || sharding->zero != sharding[-1].zero ||
+            sharding->offload_optimizer != sharding[-1].offload_optimizer) {
+            explorer->is_hopeless = false;
+            explorer->least_tail_s[0] = explorer->least_tail_s[1] = INFINITY;
+        }
+        if (explorer->is_hopeless && sharding->dp_shard > 1) {
+            reject(explorer, TOO_LARGE, explorer->pipeline_count);
+            continue;
+        }
+        space_set_sharding(sharding, explorer->strategy);
+        list_leaves(explorer, i);
+    }
+    bench->balancer.failed |= bench->leaves.failed;
+    size_t count = bench->leaves.length / sizeof(Leaf);
+    if (count > 1) {
+        qsort(bench->leaves.data, count, sizeof(Leaf), compare_leaves);
+    }
+    for (size_t i = 0; i < count; i++) {
+        draft_leaf(explorer, (const Leaf *)bench->leaves.data + i);
+    }
+}
+
+/* The least of the table's bounds on the depth's pipelines. */
+static double depth_floor_s(Explorer *explorer) {
+    Workbench *bench = explorer->bench;
+    const Strategy *strategy = explorer->strategy;
+    const LayerTable *table = workbench_table(bench, 0);
+    double least_s = INFINITY;
+    for (int i = 0; i < explorer->pipeline_count; i++) {
+        const Pipeline *pipeline = &bench->pipelines[i];
+        if (i + 1 == explorer->pipeline_count || pipeline[1].schedule != pipeline->schedule) {
+            ScheduleShape shape = {.kind = pipeline->schedule,
+                                   .pp = strategy->pp,
+                                   .vpp = pipeline->vpp,
+                                   .microbatches = strategy_microbatches(strategy, &explorer->space->job->training),
+                                   .seq_splits = strategy->seq_splits};
+            least_s = min_double(least_s, floor_of_table_s(&explorer->brief->context, table, strategy, &shape));
+        }
+    }
+    return least_s;
+}
+
+static void explore_depth(Explorer *explorer, int pp) {
+    Workbench *bench = explorer->bench;
+    if (explorer->strategy->pp == 1 && explorer->space->job->training.frozen_layers > 0) {
+        workbench_forget_tables(bench);
+    }
+    const char *reason = space_set_depth(explorer->space, pp, explorer->strategy);
+    explorer->sharding_count = space_shardings(explorer->space, explorer->strategy, bench->shardings);
+    explorer->pipeline_count = space_pipelines(explorer->space, explorer->strategy, bench->pipelines);
+    int64_t layouts = (int64_t)explorer->sharding_count * explorer->pipeline_count;
+    explorer->out->stats.space += layouts;
+    bench->balancer.effort += CHECK_EFFORT;
+    if (reason == NULL && layouts > 0 &&
+        (must_stop(explorer) || is_pruned(explorer, (Price){0, depth_floor_s(explorer)}, false))) {
+        reason = TOO_SLOW;
+    }
+    if (reason != NULL) {
+        reject(explorer, reason, layouts);
+    } else {
+        explore_shardings(explorer);
+    }
+}
+
+void explore_slicing(Workbench *bench, Exploration *exploration) {
+    Explorer explorer = {.bench = bench,
+                         .brief = bench->brief,
+                         .space = &bench->brief->space,
+                         .strategy = &bench->strategy,
+                         .out = exploration};
+    bench->balancer.effort = 0;
+    bench->balancer.failed = false;
+    space_set_slicing(explorer.space, &exploration->slicing, explorer.strategy);
+    workbench_forget_tables(bench);
+    Values depths;
+    space_depths(explorer.space, explorer.strategy, &depths);
+    for (int i = 0; i < depths.count; i++) {
+        explore_depth(&explorer, depths.values[i]);
+    }
+    exploration->effort = bench->balancer.effort;
+    exploration->failed = bench->balancer.failed || exploration->findings.failed;
+}

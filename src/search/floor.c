@@ -1,0 +1,295 @@
+#include "search/floor.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#include "meshplan/base/numbers.h"
+
+typedef const PieceCost (*PieceCosts)[KEEP_COUNT];
+
+static double piece_s(const PieceCost *cost) {
+    return cost->forward_s + cost->backward_input_s + cost->backward_weight_s;
+}
+
+static double head_s(const CostContext *context, PieceCosts costs) {
+    double mtp_s = piece_s(&costs[context->mtp_piece][KEEP_STORED]) + piece_s(&costs[PIECE_MTP_HEAD][KEEP_STORED]);
+    return piece_s(&costs[PIECE_HEAD][KEEP_STORED]) + context->job->model.mtp_layers * mtp_s;
+}
+
+static double model_s(const CostContext *context, PieceCosts costs) {
+    double total_s = piece_s(&costs[PIECE_EMBEDDING][KEEP_STORED]) + head_s(context, costs);
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        total_s += context->pieces_before[piece][context->job->model.layers] * piece_s(&costs[piece][KEEP_STORED]);
+    }
+    return total_s;
+}
+
+/*
+ * The makespan of equal stages that share `work_s`, which no uneven split beats: (M + (pp - 1) / vpp) turns of a rank
+ * (Narayanan et al., arXiv 2104.04473). Orders that put off weight gradients can do without a bubble.
+ */
+static double even_makespan_s(const ScheduleShape *shape, int vpp, double work_s) {
+    bool has_bubble = shape->kind == SCHEDULE_GPIPE || shape->kind == SCHEDULE_1F1B ||
+                      shape->kind == SCHEDULE_INTERLEAVED || shape->kind == SCHEDULE_SEQPIPE;
+    double turns = shape->microbatches;
+    if (has_bubble) {
+        turns =
+            max_double(turns + (shape->pp - 1.0) / (vpp * shape->seq_splits), (double)shape->pp / shape->seq_splits);
+    }
+    return turns * work_s / shape->pp;
+}
+
+double floor_of_table_s(const CostContext *context, const LayerTable *table, const Strategy *strategy,
+                        const ScheduleShape *shape) {
+    const Job *job = context->job;
+    double work_s = model_s(context, table->costs);
+    double turns =
+        (double)job->training.global_batch / strategy->micro_batch * strategy->tp * strategy->cp / job->cluster.devices;
+    double makespan_s = shape != NULL ? even_makespan_s(shape, shape->vpp, work_s) : turns * work_s;
+    return makespan_s * (1 + context->straggler_share);
+}
+
+static LayerFloor layer_floor(const Floor *floor, PieceCosts costs, Keep keep) {
+    LayerFloor least = {INFINITY, INFINITY, INFINITY};
+    for (int i = 0; i < floor->piece_count; i++) {
+        const PieceCost *cost = &costs[floor->pieces[i]][keep];
+        least.time_s = min_double(least.time_s, piece_s(cost));
+        least.kept_bytes = min_double(least.kept_bytes, cost->kept_bytes);
+        least.rebuilt_bytes = min_double(least.rebuilt_bytes, cost->rebuilt_bytes);
+    }
+    return least;
+}
+
+static double empty_stage_s(const Layout *layout, int stage) {
+    StageCost cost = cost_stage(layout, &(StageContent){.stage = stage}, NULL);
+    return cost.forward + cost.backward_input + cost.backward_weight;
+}
+
+static double ends_s(const Layout *layout, int stage) {
+    return (stage == 0 ? piece_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) : 0) +
+           (stage == layout->shape.pp * layout->shape.vpp - 1 ? head_s(layout->context, layout->costs) : 0);
+}
+
+static void add_end_pieces(const Layout *layout, int rank, RankLoad *load) {
+    const ScheduleShape *shape = &layout->shape;
+    int mtp_layers = layout->context->job->model.mtp_layers;
+    load->pieces[PIECE_EMBEDDING] = rank == 0;
+    if (rank == schedule_stage_rank(shape->kind, shape->pp, shape->pp * shape->vpp - 1)) {
+        load->pieces[PIECE_HEAD] = 1;
+        load->pieces[PIECE_MTP_HEAD] = mtp_layers;
+        load->pieces[layout->context->mtp_piece] += mtp_layers;
+    }
+}
+
+/* Some rank holds its share of the layers, and the more it computes, the more of their traffic it hides. */
+static void find_tail(Floor *floor, bool hides_all) {
+    const Layout *layout = floor->layout;
+    int layers = divide_up(floor->layers, layout->shape.pp);
+    floor->update_s = floor->reduced_at_s = INFINITY;
+    for (int i = 0; i < floor->piece_count; i++) {
+        RankLoad load = {.forward_s = hides_all ? INFINITY : floor->work_s, .backward_s = INFINITY};
+        load.pieces[floor->pieces[i]] = layers;
+        if (layout->shape.pp == 1) {
+            add_end_pieces(layout, 0, &load);
+        }
+        RankTail tail = cost_rank_tail(layout, layout->shape.pp - 1, &load);
+        floor->update_s = min_double(floor->update_s, tail.gather_s + tail.update_s + tail.offload_s);
+        floor->reduced_at_s = min_double(floor->reduced_at_s, tail.reduce_s);
+    }
+    floor->reduced_at_s += (double)layout->shape.microbatches * layers * floor->stored.time_s;
+}
+
+void floor_init(Floor *floor, const Layout *layout, const LayerPattern *pattern) {
+    const CostContext *context = layout->context;
+    int layers = context->job->model.layers;
+    floor->layout = layout;
+    floor->pattern = pattern;
+    floor->layers = layers - pattern->lead;
+    floor->piece_count = 0;
+    floor->workspace_bytes = INFINITY;
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        if (context->pieces_before[piece][layers] > context->pieces_before[piece][pattern->lead]) {
+            floor->pieces[floor->piece_count++] = piece;
+            floor->workspace_bytes =
+                min_double(floor->workspace_bytes, layout->costs[piece][KEEP_STORED].workspace_bytes);
+        }
+    }
+    floor->stored = layer_floor(floor, layout->costs, KEEP_STORED);
+    floor->work_s = model_s(context, layout->costs);
+    floor->stage_s = INFINITY;
+    for (int stage = 0; stage < layout->shape.pp; stage++) {
+        floor->stage_s = min_double(floor->stage_s, empty_stage_s(layout, stage) - ends_s(layout, stage));
+    }
+    floor->stage_s = max_double(0, floor->stage_s);
+    find_tail(floor, true);
+}
+
+double floor_of_chunks_s(const Floor *floor, int vpp) {
+    const ScheduleShape *shape = &floor->layout->shape;
+    double makespan_s = even_makespan_s(shape, vpp, floor->work_s + shape->pp * vpp * floor->stage_s);
+    double busiest_s = floor->reduced_at_s + (double)shape->microbatches * vpp * floor->stage_s;
+    return cost_step_time_s(floor->layout, max_double(makespan_s, busiest_s), floor->update_s);
+}
+
+void floor_set_chunks(Floor *floor, bool pins_stages) {
+    const Layout *layout = floor->layout;
+    const ScheduleShape *shape = &layout->shape;
+    floor->is_even = !pins_stages && shape->pp * shape->vpp <= layout->context->job->model.layers + 2;
+    floor->empty_ranks_s = 0;
+    for (int rank = 0; rank < shape->pp; rank++) {
+        floor->empty_rank_s[rank] = 0;
+        for (int chunk = 0; chunk < shape->vpp; chunk++) {
+            int stage = schedule_rank_stage(shape->kind, shape->pp, rank, chunk);
+            double stage_s = empty_stage_s(layout, stage);
+            floor->empty_rank_s[rank] += stage_s;
+            floor->empty_ranks_s += stage_s - ends_s(layout, stage);
+        }
+        for (int slot = 0; slot < FLOOR_BUDGETS; slot++) {
+            floor->budgets[rank][slot].layers = -1;
+        }
+    }
+}
+
+static int head_rank(const ScheduleShape *shape) {
+    return schedule_stage_rank(shape->kind, shape->pp, shape->pp * shape->vpp - 1);
+}
+
+static double budget_bytes(Floor *floor, int rank, int layers) {
+    const Layout *layout = floor->layout;
+    const Cluster *cluster = &layout->context->job->cluster;
+    bool has_own_limit = cluster->memory_limit_gib.count > 1 || cluster->allocator_limit_gib.count > 1;
+    rank = rank == 0 || rank == head_rank(&layout->shape) || has_own_limit ? rank : 1;
+    int slot = layers % FLOOR_BUDGETS;
+    if (floor->budgets[rank][slot].layers != layers) {
+        double most_bytes = -INFINITY;
+        for (int i = 0; i < floor->piece_count; i++) {
+            RankLoad load = {0};
+            load.pieces[floor->pieces[i]] = layers;
+            add_end_pieces(layout, rank, &load);
+            most_bytes = max_double(most_bytes, cost_rank_budget_bytes(layout, rank, &load));
+        }
+        floor->budgets[rank][slot].layers = layers;
+        floor->budgets[rank][slot].bytes = most_bytes;
+    }
+    return floor->budgets[rank][slot].bytes;
+}
+
+/* Every layer starts at `base`; relief frees up to `most_saved_bytes` of it, at no less than `s_per_byte`. */
+typedef struct {
+    Floor *floor;
+    const Moments *moments;
+    LayerFloor base;
+    double most_saved_bytes;
+    double s_per_byte;
+} Outlook;
+
+/* The fewest layers, counted once for each micro-batch, that the rank holds at its fullest. */
+static double layers_held(const Floor *floor, const InFlight *flight, int rank, int layers) {
+    const ScheduleShape *shape = &floor->layout->shape;
+    double held = flight->least * layers;
+    if (!floor->is_even || shape->vpp == 1 || rank == head_rank(shape)) {
+        return held;
+    }
+    int rounds = layers / shape->vpp;
+    double lead = rank <= floor->pattern->lead ? floor->pattern->lead : 0;
+    return max_double(held, rounds * flight->total + layers % shape->vpp * flight->least - lead * flight->most);
+}
+
+static Price rank_floor(const Outlook *outlook, int rank, int layers) {
+    Floor *floor = outlook->floor;
+    const Layout *layout = floor->layout;
+    const InFlight *flight = &outlook->moments->ranks[rank];
+    double held = layers_held(floor, flight, rank, layers);
+    double need_bytes = held * outlook->base.kept_bytes - budget_bytes(floor, rank, layers);
+    if (rank == head_rank(&layout->shape)) {
+        need_bytes += flight->least * layout->costs[PIECE_HEAD][KEEP_STORED].kept_bytes;
+    } else if (layout->shape.vpp == 1 && layers > 0 && flight->has_transient) {
+        need_bytes += (floor->workspace_bytes + outlook->base.rebuilt_bytes) / layout->shape.seq_splits;
+    }
+    Price price = {0, floor->empty_rank_s[rank] + layers * outlook->base.time_s};
+    if (need_bytes > 0) {
+        double saved_bytes = min_double(need_bytes, held * outlook->most_saved_bytes);
+        price.over_bytes = need_bytes - saved_bytes;
+        price.time_s += saved_bytes / flight->most * outlook->s_per_byte;
+    }
+    return price;
+}
+
+/* The least that the worst rank comes to, however the layers are dealt out. */
+static Price worst_rank_floor(const Outlook *outlook) {
+    int pp = outlook->floor->layout->shape.pp;
+    int counts[PIPELINE_MAX_RANKS];
+    Price now[PIPELINE_MAX_RANKS];
+    Price grown[PIPELINE_MAX_RANKS];
+    if (pp <= 1) {
+        return rank_floor(outlook, 0, outlook->floor->layers);
+    }
+    for (int rank = 0; rank < pp; rank++) {
+        counts[rank] = (outlook->floor->layers + (rank + 1) % pp) / pp;
+        now[rank] = rank_floor(outlook, rank, counts[rank]);
+        grown[rank] = rank_floor(outlook, rank, counts[rank] + 1);
+    }
+    for (;;) {
+        int giver = 0;
+        for (int rank = 1; rank < pp; rank++) {
+            giver = price_less(now[giver], now[rank]) ? rank : giver;
+        }
+        int receiver = giver == 0;
+        for (int rank = receiver + 1; rank < pp; rank++) {
+            receiver = rank != giver && price_less(grown[rank], grown[receiver]) ? rank : receiver;
+        }
+        if (counts[giver] == 0 || !price_less(grown[receiver], now[giver])) {
+            return now[giver];
+        }
+        Price shrunk = rank_floor(outlook, giver, --counts[giver]);
+        grown[giver] = now[giver];
+        now[giver] = price_less(shrunk, now[giver]) ? shrunk : (Price){0};
+        now[receiver] = grown[receiver];
+        grown[receiver] = rank_floor(outlook, receiver, ++counts[receiver] + 1);
+    }
+}
+
+static Price step_floor(const Outlook *outlook) {
+    const Floor *floor = outlook->floor;
+    const ScheduleShape *shape = &floor->layout->shape;
+    Price worst = worst_rank_floor(outlook);
+    if (worst.over_bytes > 0) {
+        return (Price){worst.over_bytes, 0};
+    }
+    double work_s =
+        floor->work_s + floor->empty_ranks_s + floor->layers * (outlook->base.time_s - floor->stored.time_s);
+    double reduced_at_s = max_double(even_makespan_s(shape, shape->vpp, work_s), shape->microbatches * worst.time_s);
+    return (Price){0, cost_step_time_s(floor->layout, max_double(reduced_at_s, floor->reduced_at_s), floor->update_s)};
+}
+
+Price floor_of_layout(Floor *floor, const Moments *moments) {
+    Outlook outlook = {floor, moments, floor->stored, 0, 0};
+    outlook.most_saved_bytes =
+        floor->stored.kept_bytes - layer_floor(floor, floor->layout->costs, KEEP_FULL).kept_bytes;
+    return step_floor(&outlook);
+}
+
+Price floor_of_treatment(Floor *floor, const Moments *moments, const Treatment *treatment, const LayerTable *table) {
+    Outlook outlook = {floor, moments, floor->stored, 0, INFINITY};
+    bool has_choice = false;
+    for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT; keep++) {
+        has_choice |= treatment->rules[keep] == COUNT_FREE || treatment->rules[keep] == COUNT_PINNED;
+    }
+    for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT; keep++) {
+        if (treatment->rules[keep] == COUNT_NONE) {
+            continue;
+        }
+        /* The table lacks the traffic of per-micro-batch sharding, which the stored layer of the layout has. */
+        LayerFloor layer = layer_floor(floor, table->costs, keep);
+        layer.time_s = max_double(layer.time_s, floor->stored.time_s);
+        double saved_bytes = floor->stored.kept_bytes - layer.kept_bytes;
+        if (!has_choice) {
+            outlook.base = layer;
+        } else if (saved_bytes > 0) {
+            outlook.most_saved_bytes = max_double(outlook.most_saved_bytes, saved_bytes);
+            outlook.s_per_byte = min_double(outlook.s_per_byte, (layer.time_s - floor->stored.time_s) / saved_bytes);
+        }
+    }
+    outlook.s_per_byte = outlook.most_saved_bytes > 0 ? outlook.s_per_byte : 0;
+    return step_floor(&outlook);
+}

@@ -1,0 +1,51 @@
+/* Lower bounds on the price of a draft, from cheap to tight. docs/search.md gives the reasoning. */
+#pragma once
+
+#include "search/balance.h"
+
+/* No layout of a table's slicing is faster; with `shape`, none of that shape. */
+double floor_of_table_s(const CostContext *context, const LayerTable *table, const Strategy *strategy,
+                        const ScheduleShape *shape);
+
+/* What one layer costs at least, under one way of keeping its activations. */
+typedef struct {
+    double time_s;
+    double kept_bytes;
+    double rebuilt_bytes;
+} LayerFloor;
+
+enum { FLOOR_BUDGETS = 8 };
+
+typedef struct {
+    const Layout *layout;
+    const LayerPattern *pattern;
+    bool is_even; /* a rank's layers are spread evenly over its chunks */
+    int layers;   /* those after the pattern's lead */
+    int piece_count;
+    int pieces[PIECE_MAX];
+    LayerFloor stored;
+    double workspace_bytes;
+    double work_s;        /* of all pieces, for one micro-batch */
+    double stage_s;       /* what the cheapest empty stage costs */
+    double update_s;      /* of the rank with the most layers */
+    double reduced_at_s;  /* likewise */
+    double empty_ranks_s; /* the sum of the next array, without the embedding and the head */
+    double empty_rank_s[PIPELINE_MAX_RANKS];
+    struct {
+        int layers;
+        double bytes;
+    } budgets[PIPELINE_MAX_RANKS][FLOOR_BUDGETS]; /* remembered */
+} Floor;
+
+/* Serves every vpp of the layout's schedule. The floor keeps the two pointers. */
+void floor_init(Floor *floor, const Layout *layout, const LayerPattern *pattern);
+double floor_of_chunks_s(const Floor *floor, int vpp);
+
+/* Catches up with the layout after a change of vpp, for the two functions below. */
+void floor_set_chunks(Floor *floor, bool pins_stages);
+
+/* Under any treatment. */
+Price floor_of_layout(Floor *floor, const Moments *moments);
+
+/* `table` is the one for the treatment's modules. */
+Price floor_of_treatment(Floor *floor, const Moments *moments, const Treatment *treatment, const LayerTable *table);

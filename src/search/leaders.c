@@ -1,0 +1,109 @@
+#include "search/leaders.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+
+Family family_of(const Strategy *s, bool is_narrow) {
+    return is_narrow ? (Family){s->tp, s->pp, s->cp, s->ep, (int)s->schedule, s->vpp, s->micro_batch, s->zero}
+                     : (Family){.tp = s->tp, .pp = s->pp, .cp = s->cp, .ep = s->ep};
+}
+
+bool family_equal(const Family *a, const Family *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static int find_entry(const Leaders *leaders, const Family *family) {
+    int index = 0;
+    while (index < leaders->count && !family_equal(&leaders->entries[index].family, family)) {
+        index++;
+    }
+    return index;
+}
+
+Price leaders_cutoff(const Leaders *leaders, const Family *family) {
+    if (leaders->count == 0) {
+        return (Price){leaders->ignores_misfits ? 0 : INFINITY, INFINITY};
+    }
+    if (leaders->entries[0].price.over_bytes > 0) {
+        return leaders->entries[0].price;
+    }
+    int index = family != NULL ? find_entry(leaders, family) : leaders->count;
+    if (index < leaders->count) {
+        return leaders->entries[index].price;
+    }
+    return leaders->count < leaders->top ? (Price){0, INFINITY} : leaders->entries[leaders->count - 1].price;
+}
+
+void leaders_add(Leaders *leaders, const Family *family, Price price) {
+    if (!price_less(price, leaders_cutoff(leaders, family))) {
+        return;
+    }
+    if (leaders->count > 0 && leaders->entries[0].price.over_bytes > 0) {
+        leaders->count = 0;
+    }
+    int index = find_entry(leaders, family);
+    if (index == leaders->count) {
+        leaders->count = min_int(leaders->count + 1, leaders->top);
+        index = leaders->count - 1;
+    }
+    for (; index > 0 && price_less(price, leaders->entries[index - 1].price); index--) {
+        leaders->entries[index] = leaders->entries[index - 1];
+    }
+    leaders->entries[index].family = *family;
+    leaders->entries[index].price = price;
+}
+
+enum { PLAINNESS_KEYS = 21 };
+
+static void list_keys(const Strategy *s, int keys[PLAINNESS_KEYS]) {
+    int offloaded = 0;
+    for (int stage = 0; stage < strategy_stages(s); stage++) {
+        offloaded += s->offload_layers[stage];
+    }
+    static const int zero_order[] = {3, 0, 2, 1};
+    const int listed[PLAINNESS_KEYS] = {s->offload_optimizer,
+                                        offloaded,
+                                        (int)s->recompute,
+                                        s->pp,
+                                        s->cp,
+                                        s->tp,
+                                        s->ep,
+                                        s->etp,
+                                        s->vpp,
+                                        s->schedule == SCHEDULE_GPIPE,
+                                        (int)s->schedule,
+                                        s->seq_splits,
+                                        s->micro_batch,
+                                        !s->sequence_parallel,
+                                        zero_order[s->zero],
+                                        -s->dp_shard,
+                                        (int)s->cp_algo,
+                                        s->ulysses_degree,
+                                        s->cp_window,
+                                        (int)s->recompute_modules,
+                                        s->shard_recompute_input};
+    memcpy(keys, listed, sizeof listed);
+}
+
+int strategy_compare_plainness(const Strategy *a, const Strategy *b) {
+    int left[PLAINNESS_KEYS];
+    int right[PLAINNESS_KEYS];
+    list_keys(a, left);
+    list_keys(b, right);
+    int order = 0;
+    for (int i = 0; order == 0 && i < PLAINNESS_KEYS; i++) {
+        order = left[i] - right[i];
+    }
+    const uint16_t *const arrays[][2] = {{a->stage_layers, b->stage_layers},
+                                         {a->recompute_layers, b->recompute_layers},
+                                         {a->selective_layers, b->selective_layers},
+                                         {a->offload_layers, b->offload_layers}};
+    for (int i = 0; order == 0 && i < COUNT_OF(arrays); i++) {
+        for (int stage = 0; order == 0 && stage < strategy_stages(a); stage++) {
+            order = arrays[i][0][stage] - arrays[i][1][stage];
+        }
+    }
+    return order;
+}

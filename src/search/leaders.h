@@ -1,0 +1,33 @@
+/* The best price so far of each family of layouts, which tells what is still worth a look. */
+#pragma once
+
+#include "meshplan/domain/job.h"
+#include "search/price.h"
+
+/* Layouts of one family are variations of each other, and only the best of them is offered. */
+typedef struct {
+    int tp, pp, cp, ep;
+    int schedule, vpp, micro_batch, zero; /* 0 unless families are narrow */
+} Family;
+
+Family family_of(const Strategy *strategy, bool is_narrow);
+bool family_equal(const Family *a, const Family *b);
+
+/* Starts as {.top = ...}. While nothing fits, it holds only the one that is least over. */
+typedef struct {
+    int top;
+    bool ignores_misfits;
+    int count;
+    struct {
+        Family family;
+        Price price;
+    } entries[SEARCH_MAX_TOP]; /* the best first */
+} Leaders;
+
+void leaders_add(Leaders *leaders, const Family *family, Price price);
+
+/* What a layout must not exceed to enter the top, in its own family or, with NULL, in any. */
+Price leaders_cutoff(const Leaders *leaders, const Family *family);
+
+/* A strict order on strategies of equal price: the plainer comes first. */
+int strategy_compare_plainness(const Strategy *a, const Strategy *b);

@@ -1,0 +1,208 @@
+/* Lists the ways to cut up a layer. An open key takes the values that divide; a pinned one, whatever the spec names. */
+#include <stdlib.h>
+
+#include "meshplan/base/numbers.h"
+#include "search/space.h"
+
+enum { SLICINGS_MOST = 1 << 19 };
+
+typedef struct {
+    Space *space;
+    Buffer *slicings;
+    Slicing slicing;
+} Lister;
+
+typedef struct {
+    int oddness;
+    int position;
+    Slicing slicing;
+} Ranked;
+
+static bool offers(const Choices *pinned, int value, bool is_usual) {
+    return pinned->count > 0 ? choices_name(pinned, value) : is_usual;
+}
+
+static int doublings(int value) {
+    return 31 - __builtin_clz((unsigned)value);
+}
+
+/* Only an order of visits: early finds prune more, and a work limit cuts the end. */
+static int oddness(const Job *job, const Slicing *s) {
+    int beyond_node = doublings(divide_up(s->tp, job->cluster.devices_per_node));
+    return doublings(s->cp) + doublings(s->micro_batch) + 2 * beyond_node + doublings(s->etp) +
+           (s->tp > 1 && !s->sequence_parallel) + (s->cp_algo != CP_RING) + doublings(s->seq_splits);
+}
+
+static void add_slicing(Lister *lister) {
+    size_t position = lister->slicings->length / sizeof(Ranked);
+    if (position >= SLICINGS_MOST) {
+        lister->space->cut_short = true;
+        return;
+    }
+    Ranked ranked = {oddness(lister->space->job, &lister->slicing), (int)position, lister->slicing};
+    buffer_append(lister->slicings, &ranked, sizeof ranked);
+}
+
+static void list_experts(Lister *lister) {
+    const Space *space = lister->space;
+    const MoeShape *moe = &space->job->model.moe;
+    const Values *divisors = &space->device_divisors;
+    Slicing *s = &lister->slicing;
+    if (moe->experts == 0) {
+        s->ep = s->etp = 1;
+        if (choices_allow(&space->pins->ep, 1)) {
+            add_slicing(lister);
+        }
+        return;
+    }
+    for (int i = divisors->count - 1; i >= 0; i--) {
+        s->ep = divisors->values[i];
+        if (!offers(&space->pins->ep, s->ep,
+                    s->ep == 1 || (space->can->expert_parallel && moe->experts % s->ep == 0))) {
+            continue;
+        }
+        for (int j = 0; j < divisors->count && divisors->values[j] <= space->job->cluster.devices / s->ep; j++) {
+            s->etp = divisors->values[j];
+            bool is_near = s->etp == s->tp || s->etp <= space->job->cluster.devices_per_node;
+            /* Only torchtitan v0.2.2 has both kinds of expert parallelism at once. */
+            bool is_dropped = space->job->training.framework == FRAMEWORK_TORCHTITAN && s->ep > 1 && s->etp > 1;
+            bool is_usual = is_near && !is_dropped && moe->expert_ffn_hidden % s->etp == 0 &&
+                            (s->etp == 1 || space->can->tensor_parallel);
+            if (offers(&space->pins->etp, s->etp, is_usual) && space->job->cluster.devices / s->ep % s->etp == 0) {
+                add_slicing(lister);
+            }
+        }
+    }
+}
+
+static void list_sequence_splits(Lister *lister) {
+    static const Choices usual = {4, {1, 2, 4, 8}};
+    const Space *space = lister->space;
+    const SearchSpace *pins = space->pins;
+    const Choices *splits = pins->seq_splits.count > 0 ? &pins->seq_splits : &usual;
+    bool has_seqpipe = offers(&pins->schedule, SCHEDULE_SEQPIPE, space->can->schedules >> SCHEDULE_SEQPIPE & 1);
+    for (int i = 0; i < splits->count; i++) {
+        lister->slicing.seq_splits = splits->values[i];
+        if (splits->values[i] == 1 || (has_seqpipe && splits->values[i] <= SCHEDULE_MAX_SEQ_SPLITS)) {
+            list_experts(lister);
+        }
+    }
+}
+
+static void list_micro_batches(Lister *lister) {
+    const Space *space = lister->space;
+    const SearchSpace *pins = space->pins;
+    Slicing *s = &lister->slicing;
+    int ranks = space->job->cluster.devices / s->tp / s->cp;
+    int least_dp = divide_up(ranks, PIPELINE_MAX_RANKS);
+    for (int i = 0; i < space->batch_divisors.count; i++) {
+        s->micro_batch = space->batch_divisors.values[i];
+        /* Cutting two sequences in half holds as many tokens as one whole sequence, and adds traffic. */
+        bool asks_for_cp = pins->cp.count + pins->dp.count + pins->cp_algo.count + pins->ulysses_degree.count > 0;
+        bool is_usual = (asks_for_cp || greatest_common_divisor(s->cp, s->micro_batch) == 1) &&
+                        s->micro_batch <= max_int(1, space->job->training.global_batch / least_dp);
+        if (offers(&pins->micro_batch, s->micro_batch, is_usual)) {
+            list_sequence_splits(lister);
+        }
+    }
+}
+
+static void list_windows(Lister *lister) {
+    const Space *space = lister->space;
+    Slicing *s = &lister->slicing;
+    int ring = s->cp_algo == CP_ALLGATHER ? 1 : s->cp / s->ulysses_degree;
+    int in_node = space->job->cluster.devices_per_node / (s->tp * s->ulysses_degree);
+    for (int i = 0; i < space->device_divisors.count && space->device_divisors.values[i] <= ring; i++) {
+        s->cp_window = space->device_divisors.values[i];
+        bool is_usual = s->cp_window == 1 || (space->can->cp_window && s->cp_window <= in_node && in_node < ring);
+        if (ring % s->cp_window == 0 && offers(&space->pins->cp_window, s->cp_window, is_usual)) {
+            list_micro_batches(lister);
+        }
+    }
+}
+
+static void list_ulysses_degrees(Lister *lister) {
+    const Space *space = lister->space;
+    Slicing *s = &lister->slicing;
+    for (int i = 0; i < space->device_divisors.count && space->device_divisors.values[i] <= s->cp; i++) {
+        int degree = s->ulysses_degree = space->device_divisors.values[i];
+        bool belongs = s->cp_algo == CP_HYBRID ? s->cp % degree == 0 && degree > 1 && degree < s->cp
+                                               : degree == (s->cp_algo == CP_ULYSSES ? s->cp : 1);
+        bool is_usual = space->job->model.heads % (s->tp * degree) == 0 || degree == 1 ||
+                        (space->pins->cp_algo.count > 0 && space->pins->cp.count > 0);
+        if (belongs && offers(&space->pins->ulysses_degree, degree, is_usual)) {
+            list_windows(lister);
+        }
+    }
+}
+
+static void list_context(Lister *lister) {
+    const Space *space = lister->space;
+    const SearchSpace *pins = space->pins;
+    Slicing *s = &lister->slicing;
+    if (s->cp == 1) {
+        s->cp_algo = CP_RING;
+        if (choices_allow(&pins->cp_algo, CP_RING) || choices_name(&pins->cp, 1)) {
+            list_ulysses_degrees(lister);
+        }
+        return;
+    }
+    for (CpAlgo algo = 0; algo < CP_ALGO_COUNT; algo++) {
+        s->cp_algo = algo;
+        /* A framework without any is asked about the ring, so that its own rule refuses a pinned cp. */
+        unsigned algos = space->can->cp_algos != 0 ? space->can->cp_algos : 1U << CP_RING;
+        if (offers(&pins->cp_algo, (int)algo, algos >> algo & 1)) {
+            list_ulysses_degrees(lister);
+        }
+    }
+}
+
+static void list_cp(Lister *lister) {
+    const Space *space = lister->space;
+    Slicing *s = &lister->slicing;
+    for (int i = 0; i < space->device_divisors.count; i++) {
+        s->cp = space->device_divisors.values[i];
+        bool is_usual = s->cp == 1 || (space->can->cp_algos != 0 && space->job->training.seq_len % s->cp == 0);
+        if (space->job->cluster.devices / s->tp % s->cp == 0 && offers(&space->pins->cp, s->cp, is_usual)) {
+            list_context(lister);
+        }
+    }
+}
+
+static void list_tp(Lister *lister) {
+    const Space *space = lister->space;
+    const SearchSpace *pins = space->pins;
+    Slicing *s = &lister->slicing;
+    for (int i = 0; i < space->device_divisors.count; i++) {
+        s->tp = space->device_divisors.values[i];
+        bool is_usual = s->tp == 1 || (space->can->tensor_parallel && space->job->model.heads % s->tp == 0);
+        for (int on = s->tp > 1; on >= 0 && offers(&pins->tp, s->tp, is_usual); on--) {
+            s->sequence_parallel = on;
+            if (offers(&pins->sequence_parallel, on, !on || space->can->sequence_parallel) ||
+                (s->tp == 1 && choices_name(&pins->tp, 1))) {
+                list_cp(lister);
+            }
+        }
+    }
+}
+
+static int compare_ranked(const void *a, const void *b) {
+    const Ranked *left = a;
+    const Ranked *right = b;
+    return left->oddness != right->oddness ? left->oddness - right->oddness : left->position - right->position;
+}
+
+Status space_slicings(Space *space, Buffer *slicings) {
+    Buffer ranked = {0};
+    list_tp(&(Lister){.space = space, .slicings = &ranked});
+    size_t count = ranked.length / sizeof(Ranked);
+    if (count > 0) {
+        qsort(ranked.data, count, sizeof(Ranked), compare_ranked);
+    }
+    for (size_t i = 0; i < count; i++) {
+        buffer_append(slicings, &((const Ranked *)ranked.data)[i].slicing, sizeof(Slicing));
+    }
+    bool failed = ranked.failed || slicings->failed;
+    buffer_free(&ranked);
+    return failed ? STATUS_NO_MEMORY : STATUS_OK;
+}

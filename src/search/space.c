@@ -1,0 +1,258 @@
+#include "search/space.h"
+
+#include <stddef.h>
+
+#include "meshplan/base/numbers.h"
+#include "search/treatment.h"
+
+bool choices_name(const Choices *choices, int value) {
+    for (int i = 0; i < choices->count; i++) {
+        if (choices->values[i] == value) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool choices_allow(const Choices *choices, int value) {
+    return choices->count == 0 || choices_name(choices, value);
+}
+
+static void list_divisors(int number, Values *divisors) {
+    int small = 0;
+    for (int i = 1; i <= number / i && small < VALUES_MOST / 2; i++) {
+        if (number % i == 0) {
+            divisors->values[small++] = i;
+        }
+    }
+    divisors->count = small;
+    for (int i = small - 1; i >= 0; i--) {
+        if (number / divisors->values[i] != divisors->values[i]) {
+            divisors->values[divisors->count++] = number / divisors->values[i];
+        }
+    }
+}
+
+Status space_init(Space *space, const JobSpec *spec, const CostContext *context) {
+    const SearchSpace *pins = &spec->search;
+    *space = (Space){.job = &spec->job,
+                     .pins = pins,
+                     .context = context,
+                     .can = rules_abilities(spec->job.training.framework),
+                     .pins_stages = pins->stage_layers.count + pins->recompute_layers.count +
+                                        pins->selective_layers.count + pins->offload_layers.count >
+                                    0};
+    space->offloads_optimizer = space->can->offload_optimizer;
+    list_divisors(spec->job.cluster.devices, &space->device_divisors);
+    list_divisors(spec->job.training.global_batch, &space->batch_divisors);
+    return treatments_list(space);
+}
+
+void space_free(Space *space) {
+    buffer_free(&space->treatments);
+}
+
+void space_set_slicing(const Space *space, const Slicing *slicing, Strategy *strategy) {
+    strategy->tp = slicing->tp;
+    strategy->cp = slicing->cp;
+    strategy->ep = slicing->ep;
+    strategy->etp = slicing->etp;
+    strategy->micro_batch = slicing->micro_batch;
+    strategy->ulysses_degree = slicing->ulysses_degree;
+    strategy->cp_window = slicing->cp_window;
+    strategy->seq_splits = slicing->seq_splits;
+    strategy->cp_algo = slicing->cp_algo;
+    strategy->sequence_parallel = slicing->sequence_parallel;
+    strategy->recompute = RECOMPUTE_NONE;
+    strategy->recompute_modules = space->module_sets[0];
+    /* Sharding the saved inputs costs next to nothing, so it is on wherever it saves memory. */
+    bool saves = slicing->tp > 1 && !slicing->sequence_parallel && space->can->shard_recompute_input;
+    const Choices *pinned = &space->pins->shard_recompute_input;
+    strategy->shard_recompute_input = choices_allow(pinned, saves) ? saves : !saves;
+}
+
+static bool limits_allow(const RankLimits *limits, int pp) {
+    return limits->count <= 1 || limits->count == pp;
+}
+
+void space_depths(const Space *space, const Strategy *strategy, Values *depths) {
+    const Cluster *cluster = &space->job->cluster;
+    int ranks = cluster->devices / strategy->tp / strategy->cp;
+    depths->count = 0;
+    for (int i = 0; i < space->device_divisors.count; i++) {
+        int pp = space->device_divisors.values[i];
+        if (pp > min_int(ranks, PIPELINE_MAX_RANKS)) {
+            break;
+        }
+        bool is_offered = space->pins->pp.count > 0
+                              ? choices_name(&space->pins->pp, pp)
+                              : pp == 1 || (space->can->pipeline_parallel && pp <= space->job->model.layers);
+        if (ranks % pp == 0 && is_offered && choices_allow(&space->pins->dp, ranks / pp) &&
+            limits_allow(&cluster->memory_limit_gib, pp) && limits_allow(&cluster->allocator_limit_gib, pp)) {
+            depths->values[depths->count++] = pp;
+        }
+    }
+}
+
+const char *space_set_depth(const Space *space, int pp, Strategy *strategy) {
+    int stage_ranks = space->job->cluster.devices / pp;
+    strategy->pp = pp;
+    strategy->dp = stage_ranks / strategy->tp / strategy->cp;
+    if (space->job->training.global_batch % ((int64_t)strategy->dp * strategy->micro_batch) != 0) {
+        return "batch_not_divisible";
+    }
+    return stage_ranks % (strategy->ep * strategy->etp) != 0 ? "experts_exceed_stage" : NULL;
+}
+
+static bool offers_zero(const Space *space, const Strategy *strategy, int zero) {
+    if (space->pins->zero.count > 0) {
+        return choices_name(&space->pins->zero, zero);
+    }
+    /* Megatron's FSDP starts in a pipeline, but its makers do not document that. */
+    Framework framework = space->job->training.framework;
+    bool is_megatron = framework == FRAMEWORK_MEGATRON || framework == FRAMEWORK_MINDSPEED;
+    return (space->can->zero_stages >> zero & 1) && !(is_megatron && zero >= 2 && strategy->pp > 1);
+}
+
+static int add_shard_groups(const Space *space, int ranks, StateSharding sharding, StateSharding *shardings,
+                            int count) {
+    const Choices *pinned = &space->pins->dp_shard;
+    for (int i = space->device_divisors.count - 1; i >= 0 && count < SHARDINGS_MOST; i--) {
+        sharding.dp_shard = space->device_divisors.values[i];
+        bool is_partial = sharding.dp_shard != ranks;
+        if (sharding.dp_shard > ranks || ranks % sharding.dp_shard != 0 || (is_partial && sharding.zero == 0)) {
+            continue;
+        }
+        /* A group of one shards nothing, which is ZeRO 0 where that may be chosen. */
+        bool shards = sharding.dp_shard > 1 || !choices_allow(&space->pins->zero, 0);
+        if (pinned->count > 0 ? choices_name(pinned, sharding.dp_shard)
+                              : !is_partial || (space->can->partial_sharding && shards)) {
+            shardings[count++] = sharding;
+        }
+    }
+    return count;
+}
+
+int space_shardings(const Space *space, const Strategy *strategy, StateSharding shardings[SHARDINGS_MOST]) {
+    static const int zero_stages[] = {1, 3, 2, 0};
+    const Choices *offload = &space->pins->offload_optimizer;
+    int count = 0;
+    for (int offloads = 0; offloads <= 1; offloads++) {
+        bool is_offered = offload->count > 0 ? choices_name(offload, offloads) : !offloads || space->offloads_optimizer;
+        for (int i = 0; is_offered && i < COUNT_OF(zero_stages); i++) {
+            if (offers_zero(space, strategy, zero_stages[i])) {
+                StateSharding sharding = {.zero = zero_stages[i], .offload_optimizer = offloads};
+                count = add_shard_groups(space, strategy->dp * strategy->cp, sharding, shardings, count);
+            }
+        }
+    }
+    return count;
+}
+
+void space_set_sharding(const StateSharding *sharding, Strategy *strategy) {
+    strategy->zero = sharding->zero;
+    strategy->dp_shard = sharding->dp_shard;
+    strategy->offload_optimizer = sharding->offload_optimizer;
+}
+
+static bool offers_schedule(const Space *space, const Strategy *strategy, ScheduleKind schedule) {
+    const SearchSpace *pins = space->pins;
+    bool is_named = choices_name(&pins->schedule, (int)schedule);
+    if (pins->schedule.count > 0 ? !is_named : !(space->can->schedules >> schedule & 1)) {
+        return false;
+    }
+    if (strategy->seq_splits > 1 ? schedule != SCHEDULE_SEQPIPE
+                                 : schedule == SCHEDULE_SEQPIPE && !(is_named && pins->seq_splits.count > 0)) {
+        return false;
+    }
+    /* One rank has no schedule to speak of. */
+    bool has_no_other = choices_name(&pins->pp, 1) || space->job->cluster.devices == 1;
+    return strategy->pp > 1 || schedule == SCHEDULE_1F1B || (is_named && has_no_other);
+}
+
+static bool lists_stages(const StageChoices *choices, int stages) {
+    for (int i = 0; i < choices->count; i++) {
+        if (choices->values[i].count == stages) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool offers_chunks(const Space *space, int pp, int vpp) {
+    const SearchSpace *pins = space->pins;
+    if (pins->stage_layers.count > 0) {
+        return lists_stages(&pins->stage_layers, pp * vpp) && choices_allow(&pins->vpp, vpp) &&
+               (pp > 1 || vpp == 1 || pins->vpp.count > 0);
+    }
+    if (pins->vpp.count > 0) {
+        return choices_name(&pins->vpp, vpp) && (pp > 1 || vpp == 1 || choices_name(&pins->pp, 1));
+    }
+    /* The embedding and the head may have a stage each to themselves. */
+    return vpp == 1 || (pp > 1 && pp * vpp <= space->job->model.layers + 2);
+}
+
+int space_pipelines(const Space *space, const Strategy *strategy, Pipeline pipelines[PIPELINES_MOST]) {
+    int pp = strategy->pp;
+    int count = 0;
+    for (ScheduleKind schedule = 0; schedule < SCHEDULE_KIND_COUNT; schedule++) {
+        if (!offers_schedule(space, strategy, schedule)) {
+            continue;
+        }
+        bool interleaves = schedule == SCHEDULE_INTERLEAVED || schedule == SCHEDULE_INTERLEAVED_ZB;
+        bool is_v = schedule_is_v_shaped(schedule);
+        int most = interleaves || schedule == SCHEDULE_SEQPIPE ? PIPELINE_MAX_STAGES / pp : is_v ? 2 : 1;
+        if (space->pins->stage_layers.count + space->pins->vpp.count == 0) {
+            most = min_int(most, max_int(1, (space->job->model.layers + 2) / pp));
+        }
+        for (int vpp = is_v || (interleaves && pp > 1) ? 2 : 1; vpp <= most && count < PIPELINES_MOST; vpp++) {
+            if (offers_chunks(space, pp, vpp)) {
+                pipelines[count++] = (Pipeline){schedule, vpp};
+            }
+        }
+    }
+    return count;
+}
+
+/* One number covers that many layers of each stage, or all that the stage has left after `before` and `also`. */
+static bool counts_honoured(const StageChoices *choices, const Strategy *s, const uint16_t *counts,
+                            const uint16_t *before, const uint16_t *also) {
+    for (int i = 0; i < choices->count; i++) {
+        const StageCounts *pin = &choices->values[i];
+        bool equal = pin->count == 1 || pin->count == strategy_stages(s);
+        for (int stage = 0; equal && stage < strategy_stages(s); stage++) {
+            int left = s->stage_layers[stage] - (before != NULL ? before[stage] : 0) - (also != NULL ? also[stage] : 0);
+            equal = counts[stage] == (pin->count == 1 ? min_int(pin->values[0], left) : pin->values[stage]);
+        }
+        if (equal) {
+            return true;
+        }
+    }
+    return choices->count == 0;
+}
+
+static bool stages_honoured(const SearchSpace *pins, const Strategy *s) {
+    bool is_selective = s->recompute == RECOMPUTE_SELECTIVE;
+    for (int stage = 0; stage < strategy_stages(s); stage++) {
+        is_selective |= s->selective_layers[stage] > 0;
+    }
+    return (pins->stage_layers.count == 0 || lists_stages(&pins->stage_layers, strategy_stages(s))) &&
+           counts_honoured(&pins->stage_layers, s, s->stage_layers, NULL, NULL) &&
+           counts_honoured(&pins->recompute_layers, s, s->recompute_layers, NULL, NULL) &&
+           counts_honoured(&pins->selective_layers, s, s->selective_layers, s->recompute_layers, NULL) &&
+           counts_honoured(&pins->offload_layers, s, s->offload_layers, s->recompute_layers, s->selective_layers) &&
+           (!is_selective || choices_allow(&pins->recompute_modules, (int)s->recompute_modules)) &&
+           (s->recompute != RECOMPUTE_FULL || choices_allow(&pins->shard_recompute_input, s->shard_recompute_input));
+}
+
+bool space_honours(const SearchSpace *pins, const Strategy *s) {
+    return choices_allow(&pins->dp, s->dp) && choices_allow(&pins->tp, s->tp) && choices_allow(&pins->pp, s->pp) &&
+           choices_allow(&pins->cp, s->cp) && choices_allow(&pins->vpp, s->vpp) && choices_allow(&pins->ep, s->ep) &&
+           choices_allow(&pins->etp, s->etp) && choices_allow(&pins->micro_batch, s->micro_batch) &&
+           choices_allow(&pins->sequence_parallel, s->sequence_parallel) && choices_allow(&pins->zero, s->zero) &&
+           choices_allow(&pins->dp_shard, s->dp_shard) && choices_allow(&pins->cp_algo, (int)s->cp_algo) &&
+           choices_allow(&pins->ulysses_degree, s->ulysses_degree) && choices_allow(&pins->cp_window, s->cp_window) &&
+           choices_allow(&pins->schedule, (int)s->schedule) && choices_allow(&pins->seq_splits, s->seq_splits) &&
+           choices_allow(&pins->recompute, (int)s->recompute) &&
+           choices_allow(&pins->offload_optimizer, s->offload_optimizer) && stages_honoured(pins, s);
+}

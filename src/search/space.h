@@ -1,0 +1,85 @@
+/* What a search may try: the framework's abilities, narrowed or widened by the spec's pins. */
+#pragma once
+
+#include "meshplan/base/buffer.h"
+#include "meshplan/cost/layout.h"
+#include "meshplan/domain/rules.h"
+
+enum {
+    VALUES_MOST = 512, /* no batch or device count has more divisors */
+    SHARDINGS_MOST = 1024,
+    PIPELINES_MOST = 1024,
+    MODULE_SETS_MOST = SEARCH_MAX_CHOICES + 1
+};
+
+typedef struct {
+    int count;
+    int values[VALUES_MOST];
+} Values;
+
+/* How one layer's work is cut up. It decides a LayerTable. */
+typedef struct {
+    int tp, cp, ep, etp;
+    int micro_batch;
+    int ulysses_degree, cp_window, seq_splits;
+    CpAlgo cp_algo;
+    bool sequence_parallel;
+} Slicing;
+
+/* Where weights, gradients and optimizer states live. */
+typedef struct {
+    int zero;
+    int dp_shard;
+    bool offload_optimizer;
+} StateSharding;
+
+typedef struct {
+    ScheduleKind schedule;
+    int vpp;
+} Pipeline;
+
+typedef struct {
+    const Job *job;
+    const SearchSpace *pins;
+    const CostContext *context;
+    const FrameworkAbilities *can;
+    Values device_divisors;
+    Values batch_divisors;
+    bool offloads_optimizer; /* where the spec leaves it open */
+    bool pins_stages;
+    int module_set_count;
+    unsigned module_sets[MODULE_SETS_MOST]; /* the first stands in where nothing is recomputed selectively */
+    Buffer treatments;                      /* of Treatment */
+    bool cut_short;                         /* a list had no room for all that the spec allows */
+} Space;
+
+/* The space keeps the pointers. */
+Status space_init(Space *space, const JobSpec *spec, const CostContext *context);
+void space_free(Space *space);
+
+bool choices_allow(const Choices *choices, int value);
+
+/* Whether the spec names this very value. */
+bool choices_name(const Choices *choices, int value);
+
+/* Appends every Slicing, the more usual ones first. */
+Status space_slicings(Space *space, Buffer *slicings);
+
+/* Sets the slicing's keys. */
+void space_set_slicing(const Space *space, const Slicing *slicing, Strategy *strategy);
+
+/* The pipeline depths that the strategy's tp and cp leave room for. */
+void space_depths(const Space *space, const Strategy *strategy, Values *depths);
+
+/* Sets pp and dp. Gives the reason when the batch or the experts do not divide, else NULL. */
+const char *space_set_depth(const Space *space, int pp, Strategy *strategy);
+
+/* Within a ZeRO stage and a choice of offload, the largest shard group comes first. Returns the count. */
+int space_shardings(const Space *space, const Strategy *strategy, StateSharding shardings[SHARDINGS_MOST]);
+void space_set_sharding(const StateSharding *sharding, Strategy *strategy);
+
+/* Those of one schedule stand together. Returns the count. */
+int space_pipelines(const Space *space, const Strategy *strategy, Pipeline pipelines[PIPELINES_MOST]);
+
+/* Whether a complete strategy has the values that the spec pins. */
+bool space_honours(const SearchSpace *pins, const Strategy *strategy);

@@ -1,0 +1,102 @@
+#include "search/workbench.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "meshplan/base/numbers.h"
+
+/* In the units of Balancer.effort, for each piece. */
+enum { TABLE_EFFORT = 2000, LAYOUT_EFFORT = 300 };
+
+/* Where the spec does not say, a node is taken to have this much host memory to spare for each byte on its devices. */
+static const double ASSUMED_HOST_SHARE = 1.5;
+
+static double host_limit_bytes(const Space *space) {
+    const Cluster *cluster = &space->job->cluster;
+    double node_gib = cluster->host_memory_gib;
+    if (node_gib == 0) {
+        bool is_asked = !choices_allow(&space->pins->offload_optimizer, false) || space->pins->offload_layers.count > 0;
+        node_gib = is_asked ? INFINITY : ASSUMED_HOST_SHARE * cluster->device.memory_gib * cluster->devices_per_node;
+    }
+    return floor(node_gib * BYTES_PER_GIB / min_int(cluster->devices_per_node, cluster->devices)) - 1;
+}
+
+Workbench *workbench_new(const Brief *brief) {
+    Workbench *bench = calloc(1, sizeof *bench + (size_t)brief->space.module_set_count * sizeof(ModuleVariant));
+    if (bench == NULL) {
+        return NULL;
+    }
+    bench->brief = brief;
+    bench->balancer.space = &brief->space;
+    bench->balancer.pattern = &brief->pattern;
+    bench->balancer.host_limit_bytes = host_limit_bytes(&brief->space);
+    bench->balancer.simulator = simulator_new();
+    if (bench->balancer.simulator == NULL) {
+        free(bench);
+        return NULL;
+    }
+    return bench;
+}
+
+void workbench_free(Workbench *bench) {
+    if (bench != NULL) {
+        simulator_free(bench->balancer.simulator);
+        moments_free(&bench->moments);
+        buffer_free(&bench->leaves);
+        free(bench);
+    }
+}
+
+void workbench_forget_tables(Workbench *bench) {
+    for (int set = 0; set < bench->brief->space.module_set_count; set++) {
+        bench->variants[set].is_tabulated = bench->variants[set].is_priced = false;
+    }
+}
+
+void workbench_forget_layouts(Workbench *bench) {
+    for (int set = 0; set < bench->brief->space.module_set_count; set++) {
+        bench->variants[set].is_priced = false;
+    }
+}
+
+const LayerTable *workbench_table(Workbench *bench, int module_set) {
+    ModuleVariant *variant = &bench->variants[module_set];
+    if (!variant->is_tabulated) {
+        bench->strategy.recompute_modules = bench->brief->space.module_sets[module_set];
+        cost_tabulate(&bench->brief->context, &bench->strategy, &variant->table);
+        bench->balancer.effort += (int64_t)TABLE_EFFORT * bench->brief->context.piece_count;
+        variant->is_tabulated = true;
+    }
+    return &variant->table;
+}
+
+const Layout *workbench_layout(Workbench *bench, int module_set) {
+    ModuleVariant *variant = &bench->variants[module_set];
+    if (!variant->is_priced) {
+        cost_layout_init(&variant->layout, &bench->brief->context, workbench_table(bench, module_set),
+                         &bench->strategy);
+        bench->balancer.effort += (int64_t)LAYOUT_EFFORT * bench->brief->context.piece_count;
+        variant->is_priced = true;
+    }
+    return &variant->layout;
+}
+
+bool workbench_start_balancer(Workbench *bench, const Treatment *treatment) {
+    const Layout *layout = workbench_layout(bench, treatment->module_set);
+    const Moments *moments = moments_find(&bench->moments, bench->balancer.simulator, &layout->shape);
+    bench->balancer.failed |= moments == NULL;
+    return moments != NULL && balancer_start(&bench->balancer, layout, treatment, moments);
+}
+
+const char *workbench_read_strategy(Workbench *bench, Strategy *strategy) {
+    const Space *space = &bench->brief->space;
+    /* The bench's own per-stage arrays are never written, so what lies beyond the stages is zero. */
+    *strategy = bench->strategy;
+    treatment_write(space, bench->balancer.treatment, bench->balancer.contents, strategy);
+    strategy->shard_recompute_input &= strategy->recompute == RECOMPUTE_FULL;
+    if (!choices_allow(&space->pins->recompute, (int)strategy->recompute)) {
+        return "pinned_recompute";
+    }
+    return rules_check(space->job, strategy, RULES_ALL, NULL);
+}
