@@ -20,7 +20,11 @@ static bool is_file(const char *path) {
     return stat(path, &found) == 0 && !S_ISDIR(found.st_mode);
 }
 
-static bool looks_like_a_path(const char *text) {
+bool calibration_input_is_export(const Arguments *arguments) {
+    const char *text = option_text(arguments, "calibration");
+    if (text == NULL) {
+        return false;
+    }
     const char *suffix = strrchr(text, '.');
     return strchr(text, '/') != NULL || (suffix != NULL && strcmp(suffix, ".json") == 0) || is_file(text);
 }
@@ -42,7 +46,7 @@ Status calibration_input_read(const Arguments *arguments, const char *reference,
                               Problem *problem) {
     const char *given = option_text(arguments, "calibration");
     *resolved = NULL;
-    if (given != NULL && looks_like_a_path(given)) {
+    if (calibration_input_is_export(arguments)) {
         return calibration_read_export(given, resolved, problem);
     }
     reference = given != NULL ? given : reference;

@@ -13,3 +13,6 @@ extern const Option calibration_options[];
  */
 Status calibration_input_read(const Arguments *arguments, const char *reference, ResolvedCalibration **resolved,
                               Problem *problem);
+
+/* Whether --calibration names a file, and not a calibration. */
+bool calibration_input_is_export(const Arguments *arguments);

@@ -136,6 +136,7 @@ static const Field fit_fields[] = {
     {KNOWN_KEY("needs_fit")},
     {KNOWN_KEY("stored")},
     {KNOWN_KEY("stale_plans")},
+    {KNOWN_KEY("uploads")},
     {KNOWN_KEY("data")},
     {0},
 };

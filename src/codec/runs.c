@@ -123,6 +123,14 @@ json_t *codec_run_json(const MeasuredRun *run) {
     return json;
 }
 
+json_t *codec_runs_json(const RunSet *runs) {
+    json_t *json = json_array();
+    for (int i = 0; i < runs->count; i++) {
+        codec_append(&json, codec_run_json(&runs->items[i]));
+    }
+    return json;
+}
+
 static bool read_name(const json_t *run, const char *pointer, const char *key, char name[RUN_NAME_SIZE],
                       Problem *problem) {
     const json_t *value = codec_member(run, key);

@@ -18,7 +18,19 @@ static const double NOISE = 0.05;
 static const double MOST_EFFICIENCY = 1.05;
 static const double LEAST_EFFICIENCY = 1e-9;
 
-/* FlashAttention-2 and -3 reach half their best rate near this length (Dao 2023, figure 4; Shah 2024, figure 5). */
+/* Small shapes say little about large ones: no ceiling passes both the usual one and the best kernel by this factor. */
+static const double MOST_UNSEEN_GAIN = 1.1;
+
+/* Smaller GEMMs time the launch, and a transformer has none. */
+static const double LEAST_GEMM_FLOPS = 1e7;
+
+/* The built-in model does better than one that misses held-out shapes by this much. */
+static const double USELESS_ERROR = 0.35;
+
+/* FlashAttention-3's best share of an H100's peak (Shah et al. 2024, arXiv 2407.08608). */
+static const double USUAL_ATTENTION_CEILING = 0.75;
+
+/* Only a prior: attention reaches about half its best rate at this length. */
 static const double USUAL_HALF_SEQ_LEN = 700;
 
 typedef struct {
@@ -33,6 +45,7 @@ typedef struct {
     double (*efficiency)(const double *values, const Kernel *kernel);
     double prior_mean[MAX_PARAMETERS];
     double prior_width[MAX_PARAMETERS];
+    double usual_ceiling;
     const Kernel *kernels;
     int count;
 } KernelFit;
@@ -63,7 +76,9 @@ static Status kernel_residuals(void *context, const double *parameters, double *
 static Status solve(KernelFit *fit, int held_out_fold, double *parameters) {
     double weights[MAX_SHAPES];
     double total = 0;
+    double most_ceiling = fit->usual_ceiling;
     for (int i = 0; i < fit->count; i++) {
+        most_ceiling = max_double(most_ceiling, MOST_UNSEEN_GAIN * fit->kernels[i].efficiency);
         total += sqrt(fit->kernels[i].busy_s);
     }
     for (int i = 0; i < fit->count; i++) {
@@ -71,17 +86,18 @@ static Status solve(KernelFit *fit, int held_out_fold, double *parameters) {
         weights[i] = i % FOLDS == held_out_fold ? 0 : share * fit->count / (NOISE * NOISE);
     }
     memcpy(parameters, fit->prior_mean, sizeof fit->prior_mean);
-    LeastSquares problem = {.parameter_count = fit->parameter_count,
-                            .residual_count = fit->count,
-                            .residuals = kernel_residuals,
-                            .context = fit,
-                            .robust_scale = NOISE,
-                            .weights = weights,
-                            .lower = (const double[]){log(1e-4), 0, 0, 0},
-                            .upper = (const double[]){log(MOST_EFFICIENCY), log(1e6), log(1e6), log(1e15)},
-                            .prior_mean = fit->prior_mean,
-                            .prior_width = fit->prior_width,
-                            .tolerance = 1e-6};
+    LeastSquares problem = {
+        .parameter_count = fit->parameter_count,
+        .residual_count = fit->count,
+        .residuals = kernel_residuals,
+        .context = fit,
+        .robust_scale = NOISE,
+        .weights = weights,
+        .lower = (const double[]){log(1e-4), 0, 0, 0},
+        .upper = (const double[]){log(min_double(most_ceiling, MOST_EFFICIENCY)), log(1e6), log(1e6), log(1e15)},
+        .prior_mean = fit->prior_mean,
+        .prior_width = fit->prior_width,
+        .tolerance = 1e-6};
     return least_squares_minimize(&problem, parameters, NULL);
 }
 
@@ -151,6 +167,7 @@ typedef struct {
     const FitInput *input;
     Kernel *kernels; /* room for every sample */
     int impossible;
+    Notes *warnings;
 } Gatherer;
 
 /* Which of its kind's models a sample belongs to. */
@@ -175,7 +192,8 @@ static int gather(Gatherer *gatherer, SampleKind kind, int index) {
             kernel.n = sample_flops(sample);
         }
         gatherer->impossible += kernel.efficiency > MOST_EFFICIENCY;
-        if (kernel.efficiency <= MOST_EFFICIENCY && kernel.efficiency >= LEAST_EFFICIENCY) {
+        bool tiny = kind == SAMPLE_GEMM && kernel.size < LEAST_GEMM_FLOPS;
+        if (!tiny && kernel.efficiency <= MOST_EFFICIENCY && kernel.efficiency >= LEAST_EFFICIENCY) {
             gatherer->kernels[count++] = kernel;
         }
     }
@@ -197,9 +215,20 @@ static Status learn_built_in_gemm(const Device *device, bool fp8, double prior_m
                      .efficiency = gemm_efficiency,
                      .prior_mean = {log(0.7), log(64), log(128), log(peak * 4e-6)},
                      .prior_width = {1, 2, 2, 2},
+                     .usual_ceiling = 1,
                      .kernels = grid,
                      .count = COUNT_OF(grid)};
     return solve(&fit, -1, prior_mean);
+}
+
+static bool is_useful(const Gatherer *gatherer, const char *name, const Evidence *evidence) {
+    if (evidence->held_out_error <= USELESS_ERROR) {
+        return true;
+    }
+    notes_add(gatherer->warnings, "erratic_kernels", "", "%s stays built in: a fit misses held-out shapes by %.0f%%",
+              name, 100 * evidence->held_out_error);
+    notes_hint(gatherer->warnings, "profile a job like those to plan, without packed sequences");
+    return false;
 }
 
 static Status fit_gemm(Gatherer *gatherer, bool fp8, GemmModel *model) {
@@ -215,8 +244,11 @@ static Status fit_gemm(Gatherer *gatherer, bool fp8, GemmModel *model) {
     double values[MAX_PARAMETERS] = {0};
     Evidence evidence = {.samples = samples};
     Status status = learn_built_in_gemm(&gatherer->input->cluster.device, fp8, fit.prior_mean);
+    fit.usual_ceiling = exp(fit.prior_mean[0]);
     status = status == STATUS_OK ? fit_with_evidence(&fit, values, &evidence) : status;
-    *model = (GemmModel){values[0], values[1], values[2], values[3], evidence};
+    if (is_useful(gatherer, fp8 ? "fp8 GEMM" : "GEMM", &evidence)) {
+        *model = (GemmModel){values[0], values[1], values[2], values[3], evidence};
+    }
     return status;
 }
 
@@ -229,17 +261,20 @@ static Status fit_attention(Gatherer *gatherer, int index, AttentionModel *model
                      .efficiency = attention_efficiency,
                      .prior_mean = {log(0.5), log(USUAL_HALF_SEQ_LEN)},
                      .prior_width = {2, 0.7},
+                     .usual_ceiling = USUAL_ATTENTION_CEILING,
                      .kernels = gatherer->kernels,
                      .count = condense(gatherer->kernels, samples)};
     double values[MAX_PARAMETERS] = {0};
     Evidence evidence = {.samples = samples};
     Status status = fit_with_evidence(&fit, values, &evidence);
-    *model = (AttentionModel){values[0], values[1], evidence};
+    if (is_useful(gatherer, index % 2 == 1 ? "backward attention" : "forward attention", &evidence)) {
+        *model = (AttentionModel){values[0], values[1], evidence};
+    }
     return status;
 }
 
 Status fit_kernels(const FitInput *input, Fit *fit) {
-    Gatherer gatherer = {input, .kernels = calloc(input->sample_count + 1, sizeof(Kernel))};
+    Gatherer gatherer = {input, .kernels = calloc(input->sample_count + 1, sizeof(Kernel)), .warnings = &fit->warnings};
     Status status = gatherer.kernels != NULL ? STATUS_OK : STATUS_NO_MEMORY;
     for (int fp8 = 0; fp8 < 2 && status == STATUS_OK; fp8++) {
         status = fit_gemm(&gatherer, fp8, &fit->calibration.gemm[fp8]);

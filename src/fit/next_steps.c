@@ -114,8 +114,8 @@ static void suggest_runs(Fit *fit) {
                   "out of memory.");
     } else {
         text_format(step->reason, sizeof step->reason,
-                    "%d run(s) give a step time. %d with different layouts correct for your training stack as a whole.",
-                    fit->time.runs, WANTED_RUNS);
+                    "About %d timed runs with different layouts correct for your training stack as a whole; it has %d.",
+                    WANTED_RUNS, fit->time.runs);
     }
     text_format(step->command, sizeof step->command, "meshplan calibrate --name %s --runs runs.csv",
                 fit->calibration.name);

@@ -15,6 +15,7 @@ Status codec_runs_parse(const char *bytes, size_t length, RunSet *runs, Problem 
 /* {"id", "group", "spec", "measured"}. Left out, the id comes from the run's content, and the group from its job. */
 Status codec_run_read(const json_t *json, const char *pointer, MeasuredRun *run, Problem *problem);
 json_t *codec_run_json(const MeasuredRun *run);
+json_t *codec_runs_json(const RunSet *runs);
 
 /* {"summary", "runs"}: each run's prediction beside its measurement. `built_in` may be NULL. */
 json_t *codec_comparison_json(const RunSet *runs, const Prediction *predictions, const Prediction *built_in);
