@@ -1,10 +1,19 @@
 #include "cli/pricing.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "cli/calibration_input.h"
+#include "cli/figures.h"
 #include "cli/spec_input.h"
+#include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
+#include "meshplan/service/plans.h"
+
+enum { MAX_HELPER_THREADS = 15 };
+
+static const char WAIT_S[] = "20";
 
 /* A service knows its calibrations by name. */
 static Status name_calibration(const Arguments *arguments, json_t *request, Problem *problem) {
@@ -27,18 +36,20 @@ static Status load_calibration(const Arguments *arguments, CommandJob *job, Prob
     return status;
 }
 
-Status command_job_read(const Arguments *arguments, const char *strategy_section, StrategyNeed need, CommandJob *job,
-                        Problem *problem) {
+Status command_job_resolve(const Arguments *arguments, StrategyNeed need, CommandJob *job, Problem *problem) {
     job->is_remote = option_given(arguments, "server");
-    Status status = spec_input_read(arguments, operand_at(arguments, 0), strategy_section, &job->request, problem);
-    if (status == STATUS_OK && job->is_remote) {
-        status = name_calibration(arguments, job->request, problem);
-    }
+    Status status = job->is_remote ? name_calibration(arguments, job->request, problem) : STATUS_OK;
     if (status == STATUS_OK) {
         SpecOptions options = {.strategy = need, .labels = &job->labels, .warnings = &job->warnings};
         status = codec_spec_read(job->request, &options, &job->spec, problem);
     }
     return status == STATUS_OK && !job->is_remote ? load_calibration(arguments, job, problem) : status;
+}
+
+Status command_job_read(const Arguments *arguments, const char *strategy_section, StrategyNeed need, CommandJob *job,
+                        Problem *problem) {
+    Status status = spec_input_read(arguments, operand_at(arguments, 0), strategy_section, &job->request, problem);
+    return status == STATUS_OK ? command_job_resolve(arguments, need, job, problem) : status;
 }
 
 void command_job_free(CommandJob *job) {
@@ -58,4 +69,62 @@ Status remote_call(const Arguments *arguments, const ClientCall *call, const cha
     *body = status == STATUS_OK ? json_incref(reply.json) : NULL;
     client_reply_free(&reply);
     return status;
+}
+
+static void run_parallel(void *pool, int count, void (*task)(void *argument, int index), void *argument) {
+    pool_run_parallel(pool, count, task, argument);
+}
+
+static Status write_plan(const CommandJob *given, const SearchResult *result, json_t **json, Problem *problem) {
+    const Plan *plan = NULL;
+    Status status =
+        plan_of_result(&given->spec, &given->warnings, given->labels, given->calibration, result, &plan, problem);
+    if (status == STATUS_OK) {
+        status = codec_parse(plan->body, plan->length, json, problem);
+    }
+    plan_release(plan);
+    return status;
+}
+
+static Status plan_here(const CommandJob *given, json_t **plan, Problem *problem) {
+    int helpers = min_int((int)sysconf(_SC_NPROCESSORS_ONLN) - 1, MAX_HELPER_THREADS);
+    Pool *pool = helpers > 0 ? pool_create(helpers, 1) : NULL;
+    SearchControl control = {.context = pool, .run_parallel = pool != NULL ? run_parallel : NULL};
+    SearchResult result = {0};
+    Status status = search_plans(&given->spec, resolved_calibration(given->calibration), &control, &result, problem);
+    if (status == STATUS_OK) {
+        status = write_plan(given, &result, plan, problem);
+        search_result_free(&result);
+    }
+    if (pool != NULL) {
+        pool_destroy(pool);
+    }
+    return status;
+}
+
+static bool has_status(const json_t *plan, PlanState state) {
+    return strcmp(member_text(plan, "status"), plan_state_names[state]) == 0;
+}
+
+static Status plan_there(const Arguments *arguments, const json_t *request, json_t **plan, Problem *problem) {
+    ClientCall call = {.method = "POST", .path = "/v1/plans", .query = {{"wait", WAIT_S}}, .json = request};
+    Status status = remote_call(arguments, &call, "status", plan, problem);
+    while (status == STATUS_OK && (has_status(*plan, PLAN_QUEUED) || has_status(*plan, PLAN_RUNNING))) {
+        char path[128];
+        text_format(path, sizeof path, "/v1/plans/%s", member_text(*plan, "id"));
+        json_decref(*plan);
+        status =
+            remote_call(arguments, &(ClientCall){.path = path, .query = {{"wait", WAIT_S}}}, "status", plan, problem);
+    }
+    if (status == STATUS_OK && !has_status(*plan, PLAN_DONE)) {
+        const char *reason = member_text(json_object_get(*plan, "error"), "detail");
+        return problem_add(problem, STATUS_IO, "", "plan %s ended as %s%s%s", member_text(*plan, "id"),
+                           member_text(*plan, "status"), reason[0] != '\0' ? ": " : "", reason);
+    }
+    return status;
+}
+
+Status command_job_plan(const Arguments *arguments, const CommandJob *job, json_t **plan, Problem *problem) {
+    *plan = NULL;
+    return job->is_remote ? plan_there(arguments, job->request, plan, problem) : plan_here(job, plan, problem);
 }

@@ -1,4 +1,4 @@
-/* What `plan` and `estimate` share: a job from the command line, priced here or by a service. */
+/* A job from the command line, priced here or by a service. */
 #pragma once
 
 #include "cli/client.h"
@@ -14,10 +14,16 @@ typedef struct {
     ResolvedCalibration *calibration; /* NULL for none, and when a service prices the job */
 } CommandJob;
 
-/* Free the job whatever the status. */
+/* `job` starts as {0}; free it whatever the status. */
 Status command_job_read(const Arguments *arguments, const char *strategy_section, StrategyNeed need, CommandJob *job,
                         Problem *problem);
 void command_job_free(CommandJob *job);
+
+/* The same for a job whose `request` the caller has set, and which the job then owns. */
+Status command_job_resolve(const Arguments *arguments, StrategyNeed need, CommandJob *job, Problem *problem);
+
+/* The API's body of the finished plan. */
+Status command_job_plan(const Arguments *arguments, const CommandJob *job, json_t **plan, Problem *problem);
 
 /* The body of a service's reply, which must have the member `expected_key`. NULL on failure. */
 Status remote_call(const Arguments *arguments, const ClientCall *call, const char *expected_key, json_t **body,

@@ -55,7 +55,10 @@ void report_strategy(const json_t *strategy, Buffer *out) {
         buffer_printf(out, " over %.0f ranks", member_number(strategy, "dp_shard"));
     }
     if (strcmp(member_text(strategy, "recompute"), "none") != 0) {
-        buffer_printf(out, ", %s recomputation", member_text(strategy, "recompute"));
+        bool is_partial =
+            !json_equal(json_object_get(strategy, "recompute_layers"), json_object_get(strategy, "stage_layers"));
+        buffer_printf(out, ", %s recomputation%s", member_text(strategy, "recompute"),
+                      is_partial ? " of some layers" : "");
     }
 }
 

@@ -118,7 +118,7 @@ static Status set_path(json_t *object, const char *path, size_t path_length, jso
     }
 }
 
-static Status read_model(const char *text, json_t **model, Problem *problem) {
+Status spec_input_model(const char *text, json_t **model, Problem *problem) {
     struct stat file = {0};
     const char *extension = strrchr(text, '.');
     bool exists = model_preset_find(text) == NULL && stat(text, &file) == 0;
@@ -145,7 +145,7 @@ static Status apply_job_flags(const Arguments *arguments, json_t *spec, Problem 
             continue;
         }
         if (strcmp(flag, "model") == 0) {
-            status = read_model(option_text(arguments, flag), &value, problem);
+            status = spec_input_model(option_text(arguments, flag), &value, problem);
         } else {
             value = flag_value(option_text(arguments, flag));
         }

@@ -20,5 +20,8 @@ Status spec_input_read(const Arguments *arguments, const char *path, const char 
 /* Lays the flags over a spec from elsewhere, such as an import. */
 Status spec_input_apply(const Arguments *arguments, const char *strategy_section, json_t *spec, Problem *problem);
 
+/* The value of --model as a spec's "model". */
+Status spec_input_model(const char *text, json_t **model, Problem *problem);
+
 /* Like cli_fail, but the hint for a missing key names the flag that gives it. */
 ExitCode spec_input_fail(Problem *problem);

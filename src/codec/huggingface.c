@@ -210,6 +210,9 @@ static void refuse_foreign_parts(const Config *config, const Family *family) {
 static void read_family(const Config *outer, const Config *config, const Family *family, Model *model) {
     *model = family->defaults;
     read_sizes(config, config->json != outer->json, model);
+    if (!*config->valid) {
+        return; /* the rest would be checked against sizes that are not the model's */
+    }
     model->tied_embeddings = config_bool(codec_member(config->json, "tie_word_embeddings") != NULL ? config : outer,
                                          "tie_word_embeddings", model->tied_embeddings);
     read_biases(config, family, &model->bias);

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "codec/json_guard.h"
 #include "meshplan/base/numbers.h"
 #include "meshplan/codec/json.h"
 
@@ -116,6 +117,9 @@ static const char *syntax_hint(Text text, const json_error_t *error) {
         return "send one JSON value, with nothing after it";
     case json_error_invalid_utf8:
         return "save the text as UTF-8";
+    case json_error_null_character:
+    case json_error_null_byte_in_key:
+        return "text may not hold \\u0000";
     case json_error_numeric_overflow:
         return "the number is too large";
     default:
@@ -151,7 +155,7 @@ Status codec_parse(const char *bytes, size_t length, json_t **json, Problem *pro
     if (status == STATUS_OK) {
         Text parsed = respelled.length > 0 ? (Text){respelled.data, respelled.length} : text;
         json_error_t error;
-        *json = json_loadb(parsed.bytes, parsed.length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+        *json = json_guard_load(parsed.bytes, parsed.length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
         status = *json != NULL ? STATUS_OK : refuse_syntax(text, &error, problem);
     }
     buffer_free(&respelled);

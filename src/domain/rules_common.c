@@ -232,11 +232,32 @@ static bool has_one_count(const Strategy *s, const uint16_t *counts, const uint1
     return true;
 }
 
+/* Layer i of chunk v is fully recomputed when i * vpp + v is below one count. */
+static bool has_dealt_count(const Layout *l) {
+    const Strategy *s = l->s;
+    if (s->schedule != SCHEDULE_INTERLEAVED || s->recompute != RECOMPUTE_FULL ||
+        layout_any_stage(l, s->selective_layers)) {
+        return false;
+    }
+    int dealt = 0;
+    for (int stage = 0; stage < strategy_stages(s); stage++) {
+        dealt = max_int(dealt, (s->recompute_layers[stage] - 1) * s->vpp + stage / s->pp + 1);
+    }
+    for (int stage = 0; stage < strategy_stages(s); stage++) {
+        int share = divide_up(max_int(dealt - stage / s->pp, 0), s->vpp);
+        if (s->recompute_layers[stage] != min_int(share, s->stage_layers[stage])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool lacks_counts_per_stage(const Layout *l) {
     const Strategy *s = l->s;
     return !l->can->recompute_per_stage && s->recompute != RECOMPUTE_NONE &&
            !(has_one_count(s, s->recompute_layers, NULL) &&
              has_one_count(s, s->selective_layers, s->recompute_layers)) &&
+           !(l->can->deals_recompute_layers && has_dealt_count(l)) &&
            rule_broken(l, "%s has one count of recomputed layers for all stages", l->framework);
 }
 

@@ -59,15 +59,6 @@ static bool muon_with_fsdp(const Layout *l) {
            rule_broken(l, "ZeRO stage %d runs on FSDP, which takes only Adam or SGD", l->s->zero);
 }
 
-static bool overlaps_experts(const Layout *l) {
-    return l->training->overlap.ep && l->s->ep > 1;
-}
-
-static bool ep_overlap_dispatcher(const Layout *l) {
-    return overlaps_experts(l) && l->training->moe_dispatcher == DISPATCHER_ALLGATHER &&
-           rule_broken(l, "the allgather dispatcher's traffic cannot be overlapped");
-}
-
 static const Rule core_rules[] = {
     {"interleaved_microbatches", "/strategy/vpp", interleaved_microbatches,
      "change micro_batch or the global batch, or set vpp to 1"},
@@ -81,10 +72,17 @@ static const Rule core_rules[] = {
     {"optimizer_state_zero", "/training/optimizer/state_dtype", narrow_optimizer_state,
      "use adam, with zero 1 or more"},
     {"muon_fsdp", "/strategy/zero", muon_with_fsdp, "set zero to 0 or 1"},
-    {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
-     "use alltoall, or set training.overlap.ep to false"},
     {0},
 };
+
+static bool overlaps_experts(const Layout *l) {
+    return l->training->overlap.ep && l->s->ep > 1;
+}
+
+static bool ep_overlap_dispatcher(const Layout *l) {
+    return overlaps_experts(l) && l->training->moe_dispatcher == DISPATCHER_ALLGATHER &&
+           rule_broken(l, "the allgather dispatcher's traffic cannot be overlapped");
+}
 
 static bool ep_overlap_pipeline(const Layout *l) {
     return overlaps_experts(l) && l->s->pp > 1 && l->s->vpp == 1 &&
@@ -114,6 +112,14 @@ static bool deepep_padding(const Layout *l) {
            l->training->moe_capacity_factor > 0 && rule_broken(l, "deepep cannot pad experts to a capacity");
 }
 
+static bool graphs_with_recompute(const Layout *l) {
+    Recompute recompute = l->s->recompute;
+    return l->training->cuda_graphs &&
+           (recompute == RECOMPUTE_FULL || (recompute == RECOMPUTE_SELECTIVE && l->training->dropout)) &&
+           rule_broken(l, "CUDA graphs do not capture %s recomputation%s", recompute_names[recompute],
+                       recompute == RECOMPUTE_FULL ? "" : " with dropout");
+}
+
 static bool has_sliding_window(const Layout *l) {
     const WindowShape *window = &l->model->window;
     return window->tokens > 0 && window->kind == WINDOW_SLIDING && window->tokens < l->training->seq_len;
@@ -126,11 +132,14 @@ static bool window_in_ring(const Layout *l) {
 }
 
 static const Rule megatron_rules[] = {
+    {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
+     "use alltoall, or set training.overlap.ep to false"},
     {"ep_overlap_needs_vpp", "/strategy/vpp", ep_overlap_pipeline, "raise vpp, or set training.overlap.ep to false"},
     {"ep_overlap_recompute", "/strategy/recompute", ep_overlap_recompute,
      "recompute other modules, or set training.overlap.ep to false"},
     {"ep_overlap_mtp", "/training/overlap/ep", ep_overlap_mtp, "set it to false"},
     {"recompute_dense_activation", "/strategy/recompute_modules", dense_activation_recompute, "recompute mlp instead"},
+    {"cuda_graphs_recompute", "/training/cuda_graphs", graphs_with_recompute, "set it to false"},
     {"deepep_capacity", "/training/moe_capacity_factor", deepep_padding, "leave it out, or use alltoall"},
     {"window_cp_algo", "/strategy/cp_algo", window_in_ring, "use ulysses or allgather"},
     {0},
@@ -144,7 +153,13 @@ static bool activation_offload(const Layout *l) {
                        l->model->layers);
 }
 
+static bool graphs_with_offload(const Layout *l) {
+    return l->training->cuda_graphs && layout_any_stage(l, l->s->offload_layers) &&
+           rule_broken(l, "CUDA graphs do not capture activation offload");
+}
+
 static const Rule megatron_stage_rules[] = {
+    {"cuda_graphs_offload", "/training/cuda_graphs", graphs_with_offload, "set it to false"},
     {"activation_offload", "/strategy/offload/activation_layers", activation_offload, "recompute those layers instead"},
     {0},
 };
@@ -199,6 +214,16 @@ static bool lora_experts(const Layout *l) {
            rule_broken(l, "LoRA on a model with experts needs the alltoall_seq dispatcher and etp = tp");
 }
 
+static bool experts_in_fp16(const Layout *l) {
+    return layout_has_experts(l) && l->training->precision == PRECISION_FP16 &&
+           rule_broken(l, "the experts' grouped matrix product does not run in fp16");
+}
+
+static bool allgather_padding(const Layout *l) {
+    return layout_has_experts(l) && l->training->moe_dispatcher == DISPATCHER_ALLGATHER &&
+           l->training->moe_capacity_factor > 0 && rule_broken(l, "the allgather dispatcher takes no capacity factor");
+}
+
 static bool is_dualpipe(const Layout *l) {
     return l->s->schedule == SCHEDULE_DUALPIPE_V;
 }
@@ -229,6 +254,8 @@ static bool dualpipe_fsdp(const Layout *l) {
 static const Rule mindspeed_rules[] = {
     {"cp_window_size", "/strategy/cp_window", window_is_whole_ring, "lower cp_window, or leave it out"},
     {"alltoall_seq_etp", "/strategy/etp", sequence_dispatcher, "set etp to tp, or use the alltoall dispatcher"},
+    {"experts_precision", "/training/precision", experts_in_fp16, "use bf16"},
+    {"allgather_capacity", "/training/moe_capacity_factor", allgather_padding, "leave it out, or use alltoall"},
     {"window_cp", "/strategy/cp", window_with_cp, "set cp to 1"},
     {"lora_experts", "/training/moe_dispatcher", lora_experts, "use alltoall_seq, and set etp to tp"},
     {"dualpipe_layers", "/strategy/pp", dualpipe_layers, "lower pp"},
@@ -289,6 +316,7 @@ const FrameworkRules rules_mindspeed = {
             .partial_full_recompute = true,
             .partial_selective_recompute = true,
             .mixed_recompute = true,
+            .deals_recompute_layers = true,
             .shard_recompute_input = true,
             .offload_optimizer = true,
         },

@@ -51,9 +51,11 @@ typedef struct {
     bool sequence_parallel;
     bool cp_window;
     bool shard_recompute_input;
-    bool chooses_modules;     /* else selective recomputation covers exactly `recompute_modules` */
-    unsigned counted_modules; /* those that partial and mixed selective recomputation can cover */
-    unsigned dispatchers;     /* bit i: MoeDispatcher i */
+    bool chooses_modules; /* else selective recomputation covers exactly `recompute_modules` */
+    bool
+        deals_recompute_layers; /* when interleaving, one count may also be dealt over a rank's chunks, first to last */
+    unsigned counted_modules;   /* those that partial and mixed selective recomputation can cover */
+    unsigned dispatchers;       /* bit i: MoeDispatcher i */
 } FrameworkAbilities;
 
 const FrameworkAbilities *rules_abilities(Framework framework);
