@@ -1,5 +1,6 @@
 #include "cost/caveats.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
@@ -27,6 +28,13 @@ static void add_bands(const CostContext *context, Estimate *estimate) {
     }
     const RankMemory *worst = &estimate->ranks[estimate->worst_rank];
     estimate->tight = estimate->fits && worst->headroom_bytes < estimate->memory_band * worst->peak_allocated_bytes;
+    if (estimate->tight) {
+        notes_add(&estimate->warnings, "tight_memory", "/cluster/memory_limit_gib",
+                  "%.1f GiB to spare is within the model's error of %.0f%%: try a few steps before a long run",
+                  worst->headroom_bytes / BYTES_PER_GIB, 100 * estimate->memory_band);
+        notes_hint(&estimate->warnings, "to keep that error clear, plan with a memory_limit_gib of %.0f",
+                   floor(worst->capacity_bytes / (1 + estimate->memory_band) / BYTES_PER_GIB));
+    }
 }
 
 static void mark_fitted(const CostContext *context, Estimate *estimate, Term term, Multiplier multiplier) {

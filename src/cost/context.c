@@ -3,6 +3,12 @@
 #include <stddef.h>
 
 #include "cost/op_cost.h"
+#include "meshplan/base/numbers.h"
+
+/* What a copy gets of the host link; and how many such links a node has, so that its eight devices share them in pairs.
+ */
+static const double HOST_LINK_SHARE = 0.85;
+static const double HOST_LINKS_PER_NODE = 4;
 
 static int find_or_add_piece(CostContext *context, LayerKind kind, bool frozen) {
     for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
@@ -52,6 +58,9 @@ void cost_context_init(CostContext *context, const Job *job, const Calibration *
     context->rates = kernel_rates(&job->cluster.device, job->training.precision, &context->stack, constants->values,
                                   context->multipliers);
     links_init(&context->links, &job->cluster, calibration, constants->values);
+    int sharers = min_int(job->cluster.devices, job->cluster.devices_per_node);
+    context->host_bytes_per_s = job->cluster.device.host_gb_per_s * BYTES_PER_GB * HOST_LINK_SHARE *
+                                min_double(1, HOST_LINKS_PER_NODE / sharers);
     context->straggler_share = constants->values[STRAGGLER_PER_DOUBLING] * log2(job->cluster.devices);
     sort_layers_into_pieces(context);
 }

@@ -63,9 +63,9 @@ static void add_update(const Layout *layout, const ParameterBytes *bytes, double
     /* Gradients are zeroed, measured, clipped and read; states are read and written; weights are written. */
     double traffic_bytes = 2 * state_bytes + owned * (5 * bytes->gradient + 2 * bytes->update + 2 * bytes->weight);
     if (layout->strategy->offload_optimizer) {
-        double link_bytes_per_s = job->cluster.device.host_gb_per_s * BYTES_PER_GB;
+
         state->host_bytes += state_bytes + owned * bytes->gradient;
-        state->offload_s += owned * (bytes->gradient + bytes->weight) / link_bytes_per_s;
+        state->offload_s += owned * (bytes->gradient + bytes->weight) / context->host_bytes_per_s;
         int sharers = min_int(job->cluster.devices_per_node, job->cluster.devices);
         state->update_s += (2 * state_bytes + owned * bytes->gradient) * sharers / HOST_UPDATE_BYTES_PER_S;
         return;

@@ -7,8 +7,6 @@
 
 /* Per-op checkpointing keeps every other product, starting with the first: four of a gated layer's seven. */
 static const double PER_OP_KEPT_SHARE = 4.0 / 7;
-/* What a copy between host and device gets of the link. */
-static const double HOST_LINK_SHARE = 0.8;
 
 typedef struct {
     const Pricer *pricer;
@@ -150,7 +148,7 @@ static void fold_memory(const PricedPiece *priced, Keep keep, const PieceCost *s
 static void add_offload(const CostContext *context, PieceCost *piece) {
     piece->host_bytes = piece->rebuilt_bytes;
     piece->rebuilt_bytes *= 2;
-    double copy_s = piece->host_bytes / (context->job->cluster.device.host_gb_per_s * BYTES_PER_GB * HOST_LINK_SHARE);
+    double copy_s = piece->host_bytes / context->host_bytes_per_s;
     double share = context->constants[OVERLAP_STREAM];
     double out_s = copy_s - share * min_double(copy_s, piece->forward_s);
     double back_s = copy_s - share * min_double(copy_s, piece->backward_input_s);

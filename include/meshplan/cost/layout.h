@@ -38,7 +38,8 @@ typedef struct {
     Stack stack;
     KernelRates rates;
     Links links;
-    double straggler_share; /* of the pipeline's time */
+    double host_bytes_per_s; /* between a device and its host, when all of a node copy at once */
+    double straggler_share;  /* of the pipeline's time */
     int piece_count;
     struct {
         LayerKind kind;
