@@ -10,9 +10,13 @@ const double response_factors[RESPONSE_POINTS] = {0.25, 0.5, 0.75, 1, 1.4, 2, 4}
 
 enum { MAX_FOLDS = 8, MOST_KNOBS_KEPT = 4 };
 
-/* A knob is kept when it lowers the held-out error by this many standard errors of that gain, and by this much. */
-static double REQUIRED_CONFIDENCE = 1;
-static double REQUIRED_GAIN = 0.003;
+/* Added by itself, a knob must lower the held-out error by this much. */
+static const double REQUIRED_GAIN = 0.003;
+static const double NEGLIGIBLE_GAIN = 1e-5;
+
+/* All knobs are tried together when the error is this many times the noise, and must leave at most this share of it. */
+static const double FAR_OFF_FACTOR = 1.5;
+static const double JOINT_ERROR_SHARE = 0.8;
 
 /* No knob moves by more than a factor of 12. */
 static const double KNOB_LIMIT = 2.5;
@@ -124,8 +128,10 @@ static void solve(Selection *selection, unsigned knobs, Folds left_out, double v
     selection_errors(selection, values, selection->errors);
 }
 
-/* Each run's loss under a fit to the other folds; 0 for those left out altogether. */
-static void cross_validate(Selection *selection, unsigned knobs, Folds left_out, double *losses) {
+/* Writes each run's loss under a fit to the other folds, 0 for those left out altogether, and gives the mean error. */
+static double cross_validate(Selection *selection, unsigned knobs, Folds left_out, double *losses) {
+    double total_loss = 0;
+    double total_weight = 0;
     for (int run = 0; run < selection->runs; run++) {
         losses[run] = 0;
     }
@@ -139,9 +145,12 @@ static void cross_validate(Selection *selection, unsigned knobs, Folds left_out,
             const Observation *observation = &selection->observations[i];
             if (fold_of(observation->run) == fold) {
                 losses[observation->run] += observation->weight * fabs(selection->errors[i]);
+                total_loss += observation->weight * fabs(selection->errors[i]);
+                total_weight += observation->weight;
             }
         }
     }
+    return total_loss / total_weight;
 }
 
 /* The mean gain of the trial over the best so far, or 0 when it could be chance. */
@@ -157,7 +166,7 @@ static double trusted_gain(const Selection *selection, Folds left_out) {
     }
     double mean = sum / runs;
     double standard_error = sqrt(max_double(squares / runs - mean * mean, 0) / (runs - 1));
-    return mean > REQUIRED_GAIN && mean > REQUIRED_CONFIDENCE * standard_error ? mean : 0;
+    return mean > REQUIRED_GAIN && mean > selection->family->confidence * standard_error ? mean : 0;
 }
 
 /* One run cannot be cross-validated: the first knob is kept if the run is off by more than the usual error. */
@@ -174,15 +183,8 @@ static unsigned choose_for_one_run(Selection *selection, Folds left_out) {
     return 0;
 }
 
-/* Forward selection: adds the knob that gains most, for as long as one does. */
-static unsigned choose_knobs(Selection *selection, Folds left_out) {
-    int runs = 0;
-    for (int run = 0; run < selection->runs; run++) {
-        runs += !is_in(left_out, run);
-    }
-    if (runs < 2) {
-        return choose_for_one_run(selection, left_out);
-    }
+/* Adds the knob that gains most, for as long as one does. */
+static unsigned choose_forward(Selection *selection, Folds left_out, int runs) {
     unsigned kept = 0;
     for (int round = 0; round < min_int(MOST_KNOBS_KEPT, runs - 1); round++) {
         cross_validate(selection, kept, left_out, selection->best_losses);
@@ -202,6 +204,43 @@ static unsigned choose_knobs(Selection *selection, Folds left_out) {
         kept = best;
     }
     return kept;
+}
+
+/* Starts from all knobs, and drops each that does not help, the most specific first. */
+static unsigned choose_backward(Selection *selection, Folds left_out, double *error) {
+    unsigned kept = (1U << selection->family->knob_count) - 1;
+    *error = cross_validate(selection, kept, left_out, selection->trial_losses);
+    for (int knob = selection->family->knob_count - 1; knob >= 0; knob--) {
+        double without = cross_validate(selection, kept & ~(1U << knob), left_out, selection->trial_losses);
+        if (without <= *error + NEGLIGIBLE_GAIN) {
+            kept &= ~(1U << knob);
+            *error = without;
+        }
+    }
+    return kept;
+}
+
+/*
+ * An unfamiliar cluster is usually off in several ways at once, which no single knob shows. One that the model nearly
+ * has right mostly shows noise, which several knobs would fit.
+ */
+static unsigned choose_knobs(Selection *selection, Folds left_out) {
+    int runs = 0;
+    for (int run = 0; run < selection->runs; run++) {
+        runs += !is_in(left_out, run);
+    }
+    if (runs < 2) {
+        return choose_for_one_run(selection, left_out);
+    }
+    double unfitted = cross_validate(selection, 0, left_out, selection->trial_losses);
+    if (selection->family->tries_all_knobs && unfitted > FAR_OFF_FACTOR * selection->family->noise) {
+        double error = 0;
+        unsigned kept = choose_backward(selection, left_out, &error);
+        if (error < JOINT_ERROR_SHARE * unfitted) {
+            return kept;
+        }
+    }
+    return choose_forward(selection, left_out, runs);
 }
 
 /* Repeats the whole choice without each fold, so that the error does not profit from having chosen on that fold. */

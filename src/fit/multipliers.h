@@ -36,7 +36,9 @@ typedef struct {
     unsigned axis_multipliers[RESPONSE_AXES]; /* bit i: the axis scales Multiplier i */
     int knob_count;
     Knob knobs[MAX_KNOBS];
-    double noise; /* the relative error that is left when the multipliers are right */
+    double noise;      /* the relative error that is left when the multipliers are right */
+    double confidence; /* the standard errors by which a knob that is added by itself must help */
+    bool tries_all_knobs;
 } MultiplierFamily;
 
 typedef struct {

@@ -42,6 +42,8 @@ static const MultiplierFamily time_family = {
               {0.35, {0, 0, 0, 0, 0, 1}},
               {0.5, {0, 0, 0, 0, 0, 0, 1}}},
     .noise = 0.04,
+    .confidence = 0.5,
+    .tries_all_knobs = true,
 };
 
 static const MultiplierFamily memory_family = {
@@ -50,6 +52,7 @@ static const MultiplierFamily memory_family = {
     .knob_count = 2,
     .knobs = {{0.2, {1}}, {0.5, {0, 1}}},
     .noise = 0.03,
+    .confidence = 2, /* a wrong factor here makes "it fits" untrue */
 };
 
 typedef struct {
