@@ -27,6 +27,12 @@ static bool is_linear(LayerKind kind) {
 }
 
 static void write_window(Launch *launch, WindowShape *window) {
+    bool has_ring = launch->strategy->cp_algo == CP_RING || launch->strategy->cp_algo == CP_HYBRID;
+    /* Chunks become a sliding window, which costs about the same, where context parallelism allows one. */
+    if (window->kind == WINDOW_CHUNKED && launch->strategy->cp > 1 && (has_ring || launch_is_mindspeed(launch))) {
+        *window = (WindowShape){0};
+        return;
+    }
     window->kind = WINDOW_SLIDING;
     if (launch_is_mindspeed(launch)) {
         bool alternates =
