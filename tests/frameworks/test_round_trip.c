@@ -68,9 +68,11 @@ static void draw_stages(Random *random, const Job *job, Strategy *s) {
     s->shard_recompute_input = s->tp > 1 && coin(random) && coin(random);
     int count = PICK(random, 1, 2, MODEL_MAX_LAYERS);
     int further = s->recompute == RECOMPUTE_FULL && can->mixed_recompute ? PICK(random, 0, 1, MODEL_MAX_LAYERS) : 0;
+    bool deals = can->deals_recompute_layers && s->schedule == SCHEDULE_INTERLEAVED && coin(random);
     for (int stage = 0; stage < stages && s->recompute != RECOMPUTE_NONE; stage++) {
         int own =
             can->recompute_per_stage && stage > 0 && count < MODEL_MAX_LAYERS ? random_between(random, 0, 3) : count;
+        own = deals ? divide_up(max_int(3 - stage / s->pp, 0), s->vpp) : own;
         s->recompute_layers[stage] = (uint16_t)min_int(own, s->stage_layers[stage]);
         s->selective_layers[stage] = (uint16_t)min_int(further, s->stage_layers[stage] - s->recompute_layers[stage]);
     }
@@ -127,11 +129,8 @@ static bool export_or_refuse_model(const JobSpec *spec, const ExportOptions *opt
         return true;
     }
     const Note *error = &problem.errors.items[0];
-    ck_assert_msg(
-        /*TMP*/ strstr("mcore_model unsupported_schedule shard_recompute_input_partial dualpipe_selective_layers",
-                       error->code) ||
-            /*TMP*/ strncmp(error->pointer, "/model/", 7) == 0 || strncmp(error->code, "dialect_", 8) == 0,
-        "%s: %s", error->pointer, error->detail);
+    ck_assert_msg(strncmp(error->pointer, "/model/", 7) == 0 || strncmp(error->code, "dialect_", 8) == 0, "%s: %s",
+                  error->pointer, error->detail);
     buffer_free(&export->text);
     return false;
 }

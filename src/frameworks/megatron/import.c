@@ -274,7 +274,8 @@ static void read_batch(Flags *flags) {
     draft->strategy.micro_batch = flag_integer(flags, "micro-batch-size", 1, IMPORT_MAX_SIZE, 1);
     draft->training.seq_len = flag_size(flags, "seq-length", IMPORT_MAX_SIZE);
     draft->training.global_batch = flag_size(flags, "global-batch-size", IMPORT_MAX_SIZE);
-    if (!flag_given(flags, "global-batch-size") && flag_given(flags, "micro-batch-size")) {
+    bool has_schedule = json_object_get(flags->values, "step-batch-size-schedule") != NULL;
+    if (!flag_given(flags, "global-batch-size") && flag_given(flags, "micro-batch-size") && !has_schedule) {
         draft->replica_batch = draft->strategy.micro_batch;
     }
     draft->steps = optional_number(flags, "train-iters");

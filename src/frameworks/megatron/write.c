@@ -45,21 +45,9 @@ static void write_mindspeed_expert_overlap(Launch *launch, bool tp_extends_ep) {
     launch_flag_if(launch, training->overlap.ep, pairs_passes ? "--moe-fb-overlap" : "--moe-alltoall-overlap-comm");
 }
 
-static void check_mindspeed_experts(Launch *launch, Training *training) {
-    if (training->precision == PRECISION_FP16) {
-        launch_refuse(launch, "moe_fp16", "/training/precision", "mindspeed runs grouped experts only in bf16", "use bf16");
-    }
-    if (training->moe_dispatcher == DISPATCHER_ALLGATHER) {
-        training->moe_capacity_factor = 0;
-    }
-}
-
 static void write_experts(Launch *launch) {
     const Strategy *strategy = launch->strategy;
-    Training *training = &launch->job.training;
-    if (launch_is_mindspeed(launch)) {
-        check_mindspeed_experts(launch, training);
-    }
+    const Training *training = &launch->job.training;
     bool is_flex = training->moe_dispatcher == DISPATCHER_DEEPEP || training->moe_dispatcher == DISPATCHER_HYBRIDEP;
     bool tp_extends_ep = launch_is_mindspeed(launch) && hccl_job_arguments(&launch->job, strategy).tp_extends_ep;
     launch_flag(launch, "--expert-model-parallel-size %d", tp_extends_ep ? strategy->ep / strategy->tp : strategy->ep);
@@ -160,20 +148,15 @@ static void write_optimizer(Launch *launch, Training *training) {
     bool offloads = launch->strategy->offload_optimizer;
     launch_flag(launch, "--optimizer %s", optimizer_kind_names[training->optimizer.kind]);
     launch_flag_if(launch, offloads, launch_is_mindspeed(launch) ? "--swap-optimizer" : "--optimizer-cpu-offload");
-    *state = *state == DTYPE_INT8 ? DTYPE_FP8 : *state == DTYPE_BF16 && launch_is_mindspeed(launch) ? DTYPE_FP16 : *state;
+    *state = *state == DTYPE_INT8                                  ? DTYPE_FP8
+             : *state == DTYPE_BF16 && launch_is_mindspeed(launch) ? DTYPE_FP16
+                                                                   : *state;
     launch_flag_if(launch, *state != DTYPE_FP32 || (offloads && !launch_is_mindspeed(launch)),
                    "--use-precision-aware-optimizer");
     if (*state != DTYPE_FP32) {
         launch_flag(launch, "--exp-avg-dtype %s", dtype_names[*state]);
         launch_flag(launch, "--exp-avg-sq-dtype %s", dtype_names[*state]);
     }
-}
-
-/* A layer's graph holds neither its full recomputation, nor its offload, nor random numbers that are drawn twice. */
-static bool can_capture_layers(const Launch *launch) {
-    const Strategy *strategy = launch->strategy;
-    return strategy->recompute != RECOMPUTE_FULL && strategy->offload_layers[0] == 0 &&
-           !(strategy->recompute == RECOMPUTE_SELECTIVE && launch->job.training.dropout);
 }
 
 static void write_kernels(Launch *launch, Training *training) {
@@ -186,7 +169,6 @@ static void write_kernels(Launch *launch, Training *training) {
     if (!launch_is_mindspeed(launch)) {
         launch_flag(launch, "--transformer-impl transformer_engine");
         launch_flag(launch, "--attention-backend %s", training->flash_attention ? "auto" : "unfused");
-        training->cuda_graphs &= can_capture_layers(launch);
         launch_flag_if(launch, training->cuda_graphs, "--cuda-graph-impl transformer_engine");
         /* A graph cannot hold the experts, whose shapes change with the routing. */
         launch_flag_if(launch, training->cuda_graphs && model->moe.experts > 0, "--cuda-graph-modules attn");

@@ -1,5 +1,6 @@
 /* Uneven stages and recomputation as flags. */
 #include "frameworks/megatron/write.h"
+#include "meshplan/base/numbers.h"
 
 /* Whether selective recomputation covers only some of the layers that are not recomputed fully. */
 static bool counts_selective_layers(const Strategy *strategy) {
@@ -118,17 +119,30 @@ static void write_counted_module(Launch *launch, RecomputeModule module, const c
     }
 }
 
+static void write_full(Launch *launch) {
+    const Strategy *strategy = launch->strategy;
+    int largest = stages_largest(strategy, strategy->recompute_layers);
+    bool is_one_count = true;
+    int dealt = 0; /* MindSpeed can deal a count out over a rank's chunks in turn */
+    for (int stage = 0; stage < strategy_stages(strategy); stage++) {
+        int layers = strategy->recompute_layers[stage];
+        is_one_count &= layers == min_int(largest, strategy->stage_layers[stage]);
+        dealt = max_int(dealt, (layers - 1) * strategy->vpp + stage / strategy->pp + 1);
+    }
+    bool everywhere = stages_covered(strategy, strategy->recompute_layers, NULL);
+    launch_flag(launch, "--recompute-granularity full");
+    launch_flag(launch, "--recompute-method %s", everywhere ? "uniform" : "block");
+    launch_flag(launch, "--recompute-num-layers %d", everywhere ? 1 : is_one_count ? largest : dealt);
+    launch_flag_if(launch, !is_one_count, "--enable-recompute-layers-per-pp-rank");
+    launch_flag_if(launch, strategy->shard_recompute_input && strategy->tp > 1, "--distribute-saved-activations");
+}
+
 void megatron_write_recompute(Launch *launch) {
     const Strategy *strategy = launch->strategy;
     const uint16_t *selective =
         strategy->recompute == RECOMPUTE_FULL ? strategy->selective_layers : strategy->recompute_layers;
-    int full_layers = strategy->recompute == RECOMPUTE_FULL ? stages_largest(strategy, strategy->recompute_layers) : 0;
-    if (full_layers > 0) {
-        bool everywhere = stages_covered(strategy, strategy->recompute_layers, NULL);
-        launch_flag(launch, "--recompute-granularity full");
-        launch_flag(launch, "--recompute-method %s", everywhere ? "uniform" : "block");
-        launch_flag(launch, "--recompute-num-layers %d", everywhere ? 1 : full_layers);
-        launch_flag_if(launch, strategy->shard_recompute_input && strategy->tp > 1, "--distribute-saved-activations");
+    if (strategy->recompute == RECOMPUTE_FULL && stages_largest(strategy, strategy->recompute_layers) > 0) {
+        write_full(launch);
     }
     if (stages_largest(strategy, strategy->offload_layers) > 0) {
         launch_flag(launch, "--cpu-offloading-num-layers %d", strategy->offload_layers[0]);
@@ -138,11 +152,6 @@ void megatron_write_recompute(Launch *launch) {
     }
     unsigned modules = strategy->recompute_modules;
     if (launch_is_mindspeed(launch)) {
-        if (strategy->schedule == SCHEDULE_DUALPIPE_V && counts_selective_layers(strategy)) {
-            launch_refuse(launch, "dualpipe_selective_layers", "/strategy/recompute_layers",
-                          "under DualPipeV, mindspeed cannot count the layers that it recomputes selectively",
-                          "recompute all of them, or use interleaved");
-        }
         write_counted_module(launch, MODULE_ACTIVATION, "--recompute-activation-function", selective);
         write_counted_module(launch, MODULE_NORM, "--recompute-norm", selective);
         modules &= ~(unsigned)(MODULE_ACTIVATION | MODULE_NORM);

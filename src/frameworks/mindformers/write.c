@@ -52,7 +52,7 @@ static void write_selective(const Launch *launch, bool is_legacy, Buffer *out) {
     }
 }
 
-static void write_recompute(Launch *launch, bool is_legacy, Buffer *out) {
+static void write_recompute(const Launch *launch, bool is_legacy, Buffer *out) {
     const Strategy *strategy = launch->strategy;
     bool is_full = strategy->recompute == RECOMPUTE_FULL;
     bool everywhere = is_full && stages_covered(strategy, strategy->recompute_layers, NULL);
@@ -68,10 +68,6 @@ static void write_recompute(Launch *launch, bool is_legacy, Buffer *out) {
         buffer_append_text(out, "  select_recompute: False\n");
     }
     bool slices = is_full && strategy->shard_recompute_input && strategy->tp > 1;
-    if (slices && !everywhere) {
-        launch_refuse(launch, "shard_recompute_input_partial", "/strategy/shard_recompute_input",
-                      "mindformers shards the kept inputs only when every layer is recomputed", "set it to false");
-    }
     buffer_printf(
         out, "  mp_comm_recompute: True\n  parallel_optimizer_comm_recompute: %s\n  recompute_slice_activation: %s\n",
         python_bool(strategy->zero == 3), python_bool(slices));
@@ -95,12 +91,8 @@ static void write_degrees(const Launch *launch, Buffer *out) {
     }
 }
 
-static void write_parallel(Launch *launch, Buffer *out) {
+static void write_parallel(const Launch *launch, Buffer *out) {
     const Strategy *s = launch->strategy;
-    if (s->schedule == SCHEDULE_DUALPIPE_V) {
-        launch_refuse(launch, "unsupported_schedule", "/strategy/schedule", "mindformers has no dualpipe-v scheduler",
-                      "use zb-v or interleaved");
-    }
     buffer_printf(
         out,
         "\nparallel:\n  parallel_mode: 1\n  gradients_mean: False\n  enable_alltoall: %s\n  full_batch: False\n"

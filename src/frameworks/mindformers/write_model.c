@@ -131,14 +131,8 @@ static void write_mcore_experts(Launch *launch, const MoeShape *moe, bool has_ml
 }
 
 static void write_mcore(Launch *launch, Model *model, Buffer *out) {
-    const Strategy *strategy = launch->strategy;
     const MlaShape *mla = &model->mla;
     bool has_mla = mla->kv_lora_rank > 0;
-    if (strategy->seq_splits > 1 || strategy->etp > 1 || (strategy->shard_recompute_input && strategy->tp > 1)) {
-        launch_refuse(launch, "mcore_model", "/strategy",
-                      "this model runs only on mcore, which has no seq_splits, etp or shard_recompute_input",
-                      "set seq_splits and etp to 1, and shard_recompute_input to false");
-    }
     launch->job.training.overlap.ep = false;
     model->mla = model->moe.experts > 0 ? model->mla : (MlaShape){0};
     buffer_printf(out,

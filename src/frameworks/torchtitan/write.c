@@ -55,7 +55,7 @@ static void keep_settable(Launch *launch, bool is_toml) {
     training->dropout = false;
     training->moe_capacity_factor = 0;
     training->overlap.ep &= is_toml && launch->strategy->schedule == SCHEDULE_DUALPIPE_V;
-    training->fused_cross_entropy &= !is_toml; /* the newer recipes compute the loss in chunks */
+    training->fused_cross_entropy &= !is_toml;                      /* the newer recipes compute the loss in chunks */
     training->cuda_graphs &= !is_toml && launch->strategy->ep == 1; /* dropless dispatch waits for the host */
 }
 
