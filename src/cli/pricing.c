@@ -15,8 +15,7 @@ enum { MAX_HELPER_THREADS = 15 };
 
 static const char WAIT_S[] = "20";
 
-/* A service knows its calibrations by name. */
-static Status name_calibration(const Arguments *arguments, json_t *request, Problem *problem) {
+Status remote_name_calibration(const Arguments *arguments, json_t *request, Problem *problem) {
     json_t *cluster = json_object_get(request, "cluster");
     if (option_given(arguments, "calibration") && json_is_object(cluster) &&
         json_object_set_new(cluster, "calibration", codec_text(option_text(arguments, "calibration"))) != 0) {
@@ -38,7 +37,7 @@ static Status load_calibration(const Arguments *arguments, CommandJob *job, Prob
 
 Status command_job_resolve(const Arguments *arguments, StrategyNeed need, CommandJob *job, Problem *problem) {
     job->is_remote = option_given(arguments, "server");
-    Status status = job->is_remote ? name_calibration(arguments, job->request, problem) : STATUS_OK;
+    Status status = job->is_remote ? remote_name_calibration(arguments, job->request, problem) : STATUS_OK;
     if (status == STATUS_OK) {
         SpecOptions options = {.strategy = need, .labels = &job->labels, .warnings = &job->warnings};
         status = codec_spec_read(job->request, &options, &job->spec, problem);
@@ -106,12 +105,13 @@ static bool has_status(const json_t *plan, PlanState state) {
     return strcmp(member_text(plan, "status"), plan_state_names[state]) == 0;
 }
 
-static Status plan_there(const Arguments *arguments, const json_t *request, json_t **plan, Problem *problem) {
-    ClientCall call = {.method = "POST", .path = "/v1/plans", .query = {{"wait", WAIT_S}}, .json = request};
+Status remote_plan(const Arguments *arguments, const char *collection, const json_t *request, json_t **plan,
+                   Problem *problem) {
+    ClientCall call = {.method = "POST", .path = collection, .query = {{"wait", WAIT_S}}, .json = request};
     Status status = remote_call(arguments, &call, "status", plan, problem);
     while (status == STATUS_OK && (has_status(*plan, PLAN_QUEUED) || has_status(*plan, PLAN_RUNNING))) {
         char path[128];
-        text_format(path, sizeof path, "/v1/plans/%s", member_text(*plan, "id"));
+        text_format(path, sizeof path, "%s/%s", collection, member_text(*plan, "id"));
         json_decref(*plan);
         status =
             remote_call(arguments, &(ClientCall){.path = path, .query = {{"wait", WAIT_S}}}, "status", plan, problem);
@@ -126,5 +126,6 @@ static Status plan_there(const Arguments *arguments, const json_t *request, json
 
 Status command_job_plan(const Arguments *arguments, const CommandJob *job, json_t **plan, Problem *problem) {
     *plan = NULL;
-    return job->is_remote ? plan_there(arguments, job->request, plan, problem) : plan_here(job, plan, problem);
+    return job->is_remote ? remote_plan(arguments, "/v1/plans", job->request, plan, problem)
+                          : plan_here(job, plan, problem);
 }

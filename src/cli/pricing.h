@@ -28,3 +28,10 @@ Status command_job_plan(const Arguments *arguments, const CommandJob *job, json_
 /* The body of a service's reply, which must have the member `expected_key`. NULL on failure. */
 Status remote_call(const Arguments *arguments, const ClientCall *call, const char *expected_key, json_t **body,
                    Problem *problem);
+
+/* Posts to "/v1/plans" or "/v1/sizings", and waits until it is done. Release `*plan` whatever the status. */
+Status remote_plan(const Arguments *arguments, const char *collection, const json_t *request, json_t **plan,
+                   Problem *problem);
+
+/* Puts --calibration into the request: a service knows its calibrations by name. */
+Status remote_name_calibration(const Arguments *arguments, json_t *request, Problem *problem);

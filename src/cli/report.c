@@ -60,6 +60,11 @@ void report_strategy(const json_t *strategy, Buffer *out) {
         buffer_printf(out, ", %s recomputation%s", member_text(strategy, "recompute"),
                       is_partial ? " of some layers" : "");
     }
+    const json_t *offload = json_object_get(strategy, "offload");
+    if (json_is_true(json_object_get(offload, "optimizer")) ||
+        json_is_array(json_object_get(offload, "activation_layers"))) {
+        buffer_append_text(out, ", offloading to the host");
+    }
 }
 
 static bool is_uniform(const json_t *counts) {
@@ -168,13 +173,12 @@ void report_notes(const char *title, const json_t *notes, Buffer *out) {
         const json_t *note = json_array_get(notes, i);
         Buffer line = {0};
         buffer_append_text(&line, member_text(note, "detail"));
-        if (member_text(note, "hint")[0] != '\0') {
-            buffer_printf(&line, ": %s", member_text(note, "hint"));
-        }
         if (member_text(note, "code")[0] != '\0') {
             buffer_printf(&line, " [%s]", member_text(note, "code"));
         }
         finish_line("  - ", &line, out);
+        buffer_append_text(&line, member_text(note, "hint"));
+        finish_line("    hint: ", &line, out);
     }
 }
 

@@ -84,8 +84,8 @@ static void add_optional_cell(const json_t *estimate, const char *key, int decim
 static void append_table(const Rows *rows, Buffer *out) {
     static const char *const headings[] = {"mb",  "zero", "schedule", "recompute", "step",    "tokens/s",
                                            "MFU", "GiB",  "spare",    "days",      "speedup", ""};
-    enum { LAYOUT = 1 + COUNT_OF(degree_keys) };
-    Table table = {.left_aligned = 1 | 3 << (LAYOUT + 2) | 1 << (LAYOUT + COUNT_OF(headings) - 1)};
+    enum { LABEL = 0, CP = 5, SCHEDULE = 10, RECOMPUTE = 11, REMARK = COUNT_OF(degree_keys) + COUNT_OF(headings) };
+    Table table = {.left_aligned = 1 << LABEL | 1 << CP | 1 << SCHEDULE | 1 << RECOMPUTE | 1 << REMARK};
     table_cell(&table, "#");
     for (int i = 0; i < COUNT_OF(degree_keys) + COUNT_OF(headings); i++) {
         table_cell(&table, "%s", i < COUNT_OF(degree_keys) ? degree_keys[i] : headings[i - COUNT_OF(degree_keys)]);

@@ -237,8 +237,8 @@ bool codec_read_object(const json_t *json, const char *pointer, const Field *fie
             if (unknown_keys++ < NOTES_CAPACITY) {
                 hint_keys(fields, key, problem);
             }
-        } else if (!json_is_null(value)) {
-            void *member = target != NULL ? (char *)target + field->offset : NULL;
+        } else if (!json_is_null(value) && (field->kind != FIELD_CUSTOM || field->read != NULL)) {
+            void *member = (char *)target + field->offset;
             valid &= codec_read_field(value, codec_pointer(pointer, key).text, field, member, problem);
         }
     }
