@@ -2,11 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/client.h"
+#include "cli/calibration_input.h"
+#include "cli/figures.h"
+#include "cli/pricing.h"
 #include "cli/report.h"
 #include "cli/spec_input.h"
 #include "meshplan/codec/admission.h"
-#include "meshplan/codec/spec.h"
 #include "meshplan/search/sizing.h"
 
 static const Option options[] = {
@@ -16,26 +17,20 @@ static const Option options[] = {
 };
 
 typedef struct {
-    SizingRequest request; /* its one pool holds the spec */
+    SizingRequest request;
     Sizing sizing;
     SearchResult plan;
     Admission admission;
-} Work;
+} Workspace;
 
-static Status judge_here(const json_t *json, Work *work, json_t **body, Problem *problem) {
-    JobSpec *spec = &work->request.pools[0].spec;
+static Status judge_here(const CommandJob *given, Workspace *work, json_t **body, Problem *problem) {
+    const JobSpec *spec = &given->spec;
+    const Calibration *calibration = resolved_calibration(given->calibration);
     work->request.pool_count = 1;
     work->request.max_options = 1;
-    work->request.pools[0].max_devices = ADMISSION_MAX_DEVICES;
-    if (codec_spec_read(json, NULL, spec, problem) != STATUS_OK) {
-        return problem->status;
-    }
-    if (spec->job.cluster.calibration[0] != '\0') {
-        problem_add(problem, STATUS_INVALID, "/cluster/calibration", "only a service has calibrations");
-        problem_hint(problem, "add --server URL");
-        return STATUS_INVALID;
-    }
-    if (search_plans(spec, NULL, NULL, &work->plan, problem) != STATUS_OK ||
+    work->request.pools[0] =
+        (SizingPool){.spec = *spec, .calibration = calibration, .max_devices = ADMISSION_MAX_DEVICES};
+    if (search_plans(spec, calibration, NULL, &work->plan, problem) != STATUS_OK ||
         sizing_run(&work->request, NULL, NULL, &work->sizing, problem) != STATUS_OK) {
         return problem->status;
     }
@@ -48,21 +43,16 @@ static Status judge_here(const json_t *json, Work *work, json_t **body, Problem 
     return *body != NULL ? STATUS_OK : problem_no_memory(problem);
 }
 
-static Status judge(const Arguments *arguments, const json_t *spec, json_t **body, Problem *problem) {
-    Status status;
-    if (option_given(arguments, "server")) {
-        ClientReply reply;
-        status = client_call(arguments, &(ClientCall){.method = "POST", .path = "/v1/admissions", .json = spec}, &reply,
-                             problem);
-        *body = json_incref(reply.json);
-        client_reply_free(&reply);
-        return status;
+static Status judge(const Arguments *arguments, const CommandJob *given, json_t **body, Problem *problem) {
+    if (given->is_remote) {
+        ClientCall call = {.method = "POST", .path = "/v1/admissions", .json = given->request};
+        return remote_call(arguments, &call, "verdict", body, problem);
     }
-    Work *work = calloc(1, sizeof *work);
+    Workspace *work = calloc(1, sizeof *work);
     if (work == NULL) {
         return problem_no_memory(problem);
     }
-    status = judge_here(spec, work, body, problem);
+    Status status = judge_here(given, work, body, problem);
     search_result_free(&work->plan);
     free(work);
     return status;
@@ -85,38 +75,34 @@ static void append_exports(json_t *env, Buffer *out) {
     }
 }
 
-static Status print_admission(const Arguments *arguments, const json_t *body, const char *verdict, Problem *problem) {
-    const char *reason = json_string_value(json_object_get(body, "reason"));
+static Status print_admission(const Arguments *arguments, const json_t *body, Problem *problem) {
+    const char *verdict = member_text(body, "verdict");
     Buffer text = {0};
-    if (verdict == NULL || reason == NULL) {
-        return problem_add(problem, STATUS_IO, "", "the server's reply holds no verdict");
-    }
     if (option_flag(arguments, "json")) {
         return cli_print_json(body, problem);
     }
     if (option_flag(arguments, "env")) {
-        fprintf(stderr, "%s: %s\n", verdict, reason);
+        fprintf(stderr, "%s: %s\n", verdict, member_text(body, "reason"));
         append_exports(json_object_get(body, "env"), &text);
     } else {
-        buffer_printf(&text, "%s: %s\n", verdict, reason);
+        buffer_printf(&text, "%s: %s\n", verdict, member_text(body, "reason"));
     }
     return report_print(&text, problem);
 }
 
 static ExitCode run(const Arguments *arguments, Problem *problem) {
-    json_t *spec = NULL;
+    static CommandJob given;
     json_t *body = NULL;
-    Status status = spec_input_read(arguments, operand_at(arguments, 0), "strategy", &spec, problem);
+    Status status = command_job_read(arguments, "strategy", STRATEGY_OPTIONAL, &given, problem);
     if (status == STATUS_OK) {
-        status = judge(arguments, spec, &body, problem);
+        status = judge(arguments, &given, &body, problem);
     }
-    const char *verdict = json_string_value(json_object_get(body, "verdict"));
     if (status == STATUS_OK) {
-        status = print_admission(arguments, body, verdict, problem);
+        status = print_admission(arguments, body, problem);
     }
-    bool rejected = verdict != NULL && strcmp(verdict, verdict_names[VERDICT_REJECT]) == 0;
-    json_decref(spec);
+    bool rejected = strcmp(member_text(body, "verdict"), verdict_names[VERDICT_REJECT]) == 0;
     json_decref(body);
+    command_job_free(&given);
     if (status != STATUS_OK) {
         return spec_input_fail(problem);
     }
@@ -133,6 +119,6 @@ const Command admit_command = {
         "service. The exit code is 3 for a rejection, and 0 for both other verdicts.\n"
         "\n"
         "  layout=$(meshplan admit job.json --env) && eval \"$layout\"\n",
-    .options = {spec_options, strategy_options, options, client_options},
+    .options = {options, spec_options, strategy_options, calibration_options, client_options},
     .run = run,
 };

@@ -104,6 +104,6 @@ const Command hccl_command = {
         "\n"
         "  meshplan hccl --model qwen3-32b --device ascend-910b --devices 64 \\\n"
         "      --seq-len 8192 --global-batch 256 --tp 4 --pp 4\n",
-    .options = {spec_options, strategy_options, options},
+    .options = {options, spec_options, strategy_options},
     .run = run,
 };

@@ -1,13 +1,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/client.h"
+#include "cli/calibration_input.h"
 #include "cli/figures.h"
+#include "cli/pricing.h"
 #include "cli/report.h"
 #include "cli/spec_input.h"
 #include "cli/table.h"
 #include "meshplan/base/numbers.h"
-#include "meshplan/base/text.h"
 #include "meshplan/codec/sizing.h"
 
 static const Option options[] = {
@@ -72,20 +72,20 @@ static Status apply_terms(const Arguments *arguments, json_t *request, Problem *
     return json_object_set_new(request, "sizing", sizing) == 0 ? status : problem_no_memory(problem);
 }
 
-static Status size_here(const json_t *json, json_t **body, Problem *problem) {
+static Status size_here(const Arguments *arguments, const json_t *json, json_t **body, Problem *problem) {
     struct {
         SizingRequest request;
         Sizing sizing;
-    } *work = malloc(sizeof *work);
+        ResolvedCalibration *calibrations[SIZING_MAX_POOLS];
+    } *work = calloc(1, sizeof *work);
     if (work == NULL) {
         return problem_no_memory(problem);
     }
     Status status = codec_sizing_read(json, &work->request, NULL, problem);
     for (int i = 0; status == STATUS_OK && i < work->request.pool_count; i++) {
-        if (work->request.pools[i].spec.job.cluster.calibration[0] != '\0') {
-            status = problem_add(problem, STATUS_INVALID, "/cluster/calibration", "only a service has calibrations");
-            problem_hint(problem, "add --server URL");
-        }
+        SizingPool *pool = &work->request.pools[i];
+        status = calibration_input_read(arguments, pool->spec.job.cluster.calibration, &work->calibrations[i], problem);
+        pool->calibration = resolved_calibration(work->calibrations[i]);
     }
     if (status == STATUS_OK) {
         status = sizing_run(&work->request, NULL, NULL, &work->sizing, problem);
@@ -93,28 +93,16 @@ static Status size_here(const json_t *json, json_t **body, Problem *problem) {
     if (status == STATUS_OK && (*body = codec_sizing_json(&work->request, &work->sizing)) == NULL) {
         status = problem_no_memory(problem);
     }
+    for (int i = 0; i < SIZING_MAX_POOLS; i++) {
+        free(work->calibrations[i]);
+    }
     free(work);
     return status;
 }
 
-static Status size_on_server(const Arguments *arguments, const json_t *request, json_t **body, Problem *problem) {
-    char path[96];
-    ClientReply reply;
-    Status status = client_call(arguments, &(ClientCall){.method = "POST", .path = "/v1/sizings", .json = request},
-                                &reply, problem);
-    while (status == STATUS_OK && (strcmp(member_text(reply.json, "status"), "queued") == 0 ||
-                                   strcmp(member_text(reply.json, "status"), "running") == 0)) {
-        text_format(path, sizeof path, "/v1/sizings/%s", member_text(reply.json, "id"));
-        client_reply_free(&reply);
-        status = client_call(arguments, &(ClientCall){.path = path, .query = {{"wait", "10"}}}, &reply, problem);
-    }
-    if (status == STATUS_OK && strcmp(member_text(reply.json, "status"), "done") != 0) {
-        status = problem_add(problem, STATUS_IO, "", "the sizing did not finish: its status is \"%s\"",
-                             member_text(reply.json, "status"));
-    }
-    *body = json_incref(reply.json);
-    client_reply_free(&reply);
-    return status;
+static Status size_there(const Arguments *arguments, json_t *request, json_t **body, Problem *problem) {
+    Status status = remote_name_calibration(arguments, request, problem);
+    return status == STATUS_OK ? remote_plan(arguments, "/v1/sizings", request, body, problem) : status;
 }
 
 static const struct {
@@ -198,8 +186,8 @@ static ExitCode run(const Arguments *arguments, Problem *problem) {
         status = apply_terms(arguments, request, problem);
     }
     if (status == STATUS_OK) {
-        status = option_given(arguments, "server") ? size_on_server(arguments, request, &body, problem)
-                                                   : size_here(request, &body, problem);
+        status = option_given(arguments, "server") ? size_there(arguments, request, &body, problem)
+                                                   : size_here(arguments, request, &body, problem);
     }
     if (status == STATUS_OK) {
         status = print_sizing(arguments, body, problem);
@@ -222,6 +210,6 @@ const Command size_command = {
                    "\n"
                    "  meshplan size --model llama-3.1-70b --seq-len 8192 --global-batch 1024 --total-tokens 1e12 \\\n"
                    "      --deadline-days 30 --pool h100-sxm-80gb:1024:2.5 --pool a100-sxm-80gb:2048:1.2\n",
-    .options = {spec_options, strategy_options, options, client_options},
+    .options = {options, spec_options, strategy_options, calibration_options, client_options},
     .run = run,
 };

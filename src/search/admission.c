@@ -25,7 +25,8 @@ static void say_layout(Admission *admission, const Strategy *strategy) {
     if (strategy->ep > 1) {
         say(admission, ", ep %d", strategy->ep);
     }
-    say(admission, ", zero %d, recompute %s", strategy->zero, recompute_names[strategy->recompute]);
+    say(admission, ", zero %d, recompute %s%s", strategy->zero, recompute_names[strategy->recompute],
+        strategy->offload_optimizer ? ", optimizer offloaded" : "");
 }
 
 static void decide(Admission *admission, Verdict verdict, const char *code) {

@@ -46,7 +46,7 @@ static Status search_at(Sizer *sizer, int devices, bool probe, SearchResult *res
     control.context = sizer;
     control.progress = forward_progress;
     control.run_parallel = sizer->outer->run_parallel != NULL ? forward_tasks : NULL;
-    (void)probe;
+    control.probe = probe;
     *result = (SearchResult){0};
     if (!forward_progress(sizer, 0)) {
         return problem_add(sizer->problem, STATUS_CANCELLED, "", "The sizing was cancelled.");
@@ -80,15 +80,14 @@ static bool has_room(const Sizer *sizer) {
     return sizer->sizing->option_count - sizer->first_option < sizer->request->max_options;
 }
 
-/* Searches one size. `added` is its option, or NULL when nothing fits there. */
-static Status add_option(Sizer *sizer, int devices, const SizingOption **added) {
+/* Searches one size, and keeps it if something fits there that is faster than `tokens_per_s`. */
+static Status add_option(Sizer *sizer, int devices, double tokens_per_s, bool *added) {
     SearchResult result;
     Status status = search_at(sizer, devices, false, &result);
-    *added = NULL;
-    if (status == STATUS_OK && result.candidate_count > 0) {
+    *added = status == STATUS_OK && result.candidate_count > 0 && result.candidates[0].tokens_per_s > tokens_per_s;
+    if (*added) {
         SizingOption *option = &sizer->sizing->options[sizer->sizing->option_count++];
         describe(sizer, &result.candidates[0], option);
-        *added = option;
         if (sizer->observer != NULL) {
             status =
                 sizer->observer->on_option(sizer->observer->context, &sizer->spec, &result, option, sizer->problem);
@@ -133,34 +132,31 @@ static Status find_fewest(Sizer *sizer, int *fewest) {
     return status;
 }
 
-static int largest_size(const Sizer *sizer) {
-    return sizer->sizing->options[sizer->sizing->option_count - 1].devices;
-}
-
 static Status climb_rungs(Sizer *sizer, int fewest) {
     int max_devices = sizer->pool->max_devices;
     Status status = STATUS_OK;
     for (int devices = fewest; status == STATUS_OK && devices > 0 && has_room(sizer);
          devices = sizing_next_rung(&sizer->spec.job, devices, max_devices)) {
-        const SizingOption *option;
+        bool added;
         sizer->fraction = log((double)devices / fewest) / log(2.0 * max_devices / fewest);
-        status = add_option(sizer, devices, &option);
+        status = add_option(sizer, devices, 0, &added);
     }
     return status;
 }
 
 /* What is free is seldom a round number, and a scheduler wants to know what all of it buys. */
 static Status add_largest(Sizer *sizer) {
-    const Job *job = &sizer->spec.job;
+    const SizingOption *last = &sizer->sizing->options[sizer->sizing->option_count - 1];
     int sizes[EXTRA_SEARCHES];
     int count = 0;
-    for (int devices = largest_size(sizer); (devices = sizing_next_size(job, devices, sizer->pool->max_devices)) > 0;) {
+    int devices = last->devices;
+    while ((devices = sizing_next_suited_size(&sizer->spec.job, devices, sizer->pool->max_devices)) > 0) {
         sizes[count++ % EXTRA_SEARCHES] = devices;
     }
-    const SizingOption *option = NULL;
+    bool added = false;
     Status status = STATUS_OK;
-    for (int i = count - 1; i >= max_int(0, count - EXTRA_SEARCHES) && status == STATUS_OK && option == NULL; i--) {
-        status = add_option(sizer, sizes[i % EXTRA_SEARCHES], &option);
+    for (int i = count - 1; i >= max_int(0, count - EXTRA_SEARCHES) && status == STATUS_OK && !added; i--) {
+        status = add_option(sizer, sizes[i % EXTRA_SEARCHES], last->tokens_per_s, &added);
     }
     return status;
 }
@@ -168,12 +164,12 @@ static Status add_largest(Sizer *sizer) {
 /* Looks below the first option that meets the deadline, from the size at which the best efficiency seen would. */
 static Status add_just_in_time(Sizer *sizer) {
     const Sizing *sizing = sizer->sizing;
-    double least_device_days = INFINITY;
+    double best_tokens_per_device_s = 0;
     int missing = 0;
     int meeting = 0;
     for (int i = sizer->first_option; i < sizing->option_count; i++) {
         const SizingOption *option = &sizing->options[i];
-        least_device_days = min_double(least_device_days, option->device_hours / 24);
+        best_tokens_per_device_s = max_double(best_tokens_per_device_s, option->tokens_per_s / option->devices);
         if (meeting == 0) {
             *(option->meets_deadline ? &meeting : &missing) = option->devices;
         }
@@ -181,15 +177,16 @@ static Status add_just_in_time(Sizer *sizer) {
     if (missing == 0 || meeting == 0) {
         return STATUS_OK;
     }
-    int devices = (int)max_double(missing, ceil(least_device_days / sizer->request->deadline_days) - 1);
-    const SizingOption *option = NULL;
+    double tokens_per_s = sizer->spec.job.training.total_tokens / (sizer->request->deadline_days * SECONDS_PER_DAY);
+    int devices = (int)max_double(missing, ceil(tokens_per_s / best_tokens_per_device_s) - 1);
+    bool added = false;
     Status status = STATUS_OK;
-    for (int i = 0; i < EXTRA_SEARCHES && status == STATUS_OK && has_room(sizer); i++) {
-        devices = sizing_next_size(&sizer->spec.job, devices, meeting - 1);
-        if (devices == 0 || (option != NULL && option->meets_deadline)) {
+    for (int i = 0; i < EXTRA_SEARCHES && status == STATUS_OK && !added; i++) {
+        devices = sizing_next_suited_size(&sizer->spec.job, devices, meeting - 1);
+        if (devices == 0) {
             break;
         }
-        status = add_option(sizer, devices, &option);
+        status = add_option(sizer, devices, tokens_per_s, &added);
     }
     return status;
 }
@@ -235,7 +232,7 @@ static Status size_pool(Sizer *sizer) {
     if (status == STATUS_OK && has_room(sizer)) {
         status = add_largest(sizer);
     }
-    if (status == STATUS_OK && sizer->request->deadline_days > 0) {
+    if (status == STATUS_OK && has_room(sizer) && sizer->request->deadline_days > 0) {
         status = add_just_in_time(sizer);
     }
     qsort(&sizing->options[sizer->first_option], (size_t)(sizing->option_count - sizer->first_option),

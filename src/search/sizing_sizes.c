@@ -4,6 +4,8 @@
 #include "meshplan/cost/estimate.h"
 #include "meshplan/domain/rules.h"
 
+enum { SHALLOW_PIPELINE_RANKS = 8 };
+
 static int next_allocation(const Job *job, int devices) {
     int per_node = job->cluster.devices_per_node;
     if (devices >= per_node) {
@@ -23,14 +25,23 @@ static int least_pipeline_depth(const Job *job, int devices) {
     return devices / greatest_common_divisor(devices, job->training.seq_len);
 }
 
-int sizing_next_size(const Job *job, int devices, int max_devices) {
-    bool pipelines = rules_abilities(job->training.framework)->pipeline_parallel;
-    /* The embedding and the head may each have a stage to themselves. */
-    int deepest = pipelines ? min_int(job->model.layers + 2, PIPELINE_MAX_RANKS) : 1;
+static int next_size_within_depth(const Job *job, int devices, int max_devices, int deepest) {
+    if (!rules_abilities(job->training.framework)->pipeline_parallel) {
+        deepest = 1;
+    }
     do {
         devices = next_allocation(job, devices);
     } while (devices <= max_devices && least_pipeline_depth(job, devices) > deepest);
     return devices <= max_devices ? devices : 0;
+}
+
+int sizing_next_size(const Job *job, int devices, int max_devices) {
+    /* The embedding and the head may each have a stage to themselves. */
+    return next_size_within_depth(job, devices, max_devices, min_int(job->model.layers + 2, PIPELINE_MAX_RANKS));
+}
+
+int sizing_next_suited_size(const Job *job, int devices, int max_devices) {
+    return next_size_within_depth(job, devices, max_devices, min_int(job->model.layers, SHALLOW_PIPELINE_RANKS));
 }
 
 static int odd_part(int value) {

@@ -88,9 +88,10 @@ END_TEST
 
 START_TEST(the_deadline_holds_while_the_only_worker_is_busy) {
     Server server = server_start(STRINGS("--workers", "1"));
-    const Reply *sizing = expect(
-        202, api_post(&server, "/v1/sizings?wait=0",
-                      job("deepseek-v3", H100, "\"search\": {\"top\": 50}, \"sizing\": {\"max_devices\": 65536}")));
+    const Reply *sizing = expect(202, api_post(&server, "/v1/sizings?wait=0",
+                                               job("deepseek-v3", H100,
+                                                   "\"search\": {\"top\": 50}, \"sizing\": {\"max_devices\": 65536, "
+                                                   "\"pools\": [{}, {}, {}, {}, {}, {}, {}, {}]}")));
     const char *spec = job("llama-3.1-8b", H100 ", \"devices\": 8", NARROW);
     const Reply *reply = expect(200, api_post(&server, "/v1/admissions?wait=0", spec));
     ck_assert_str_eq(reply_string(reply, "/verdict"), "unknown");
