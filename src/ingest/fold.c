@@ -290,8 +290,8 @@ static void find_waiters(Reading *reading) {
 static void emit_series(Reading *reading, const Series *series) {
     if (series->mostly_waited || (series->may_have_waited && series->ops < 1 / LOW_QUANTILE)) {
         reading_warn(reading, "may_include_waiting",
-                     "some sizes ran only a few times, and not all their ranks are here, so their times may include "
-                     "waiting for a slower rank");
+                     "some sizes ran only a few times and were not matched on all their ranks, so their times may "
+                     "include waiting for a slower rank");
         reading_hint(reading, "upload the traces of all ranks in one tar or zip");
     }
     if (series->mostly_waited) {

@@ -163,7 +163,8 @@ static void explain_skips(Reading *reading) {
         const char *hint;
     } explanations[] = {
         {SKIP_NO_SIZE, is_trace, "communication ops have no size",
-         is_ascend ? "upload the whole profile folder: trace_view.json and communication.json have the sizes"
+         is_ascend ? "upload each rank's whole folder: trace_view.json has the sizes, and communication.json those of "
+                     "large ops"
                    : "profile with record_shapes=True; kernels launched before recording began, and DeepEP's, never "
                      "have one"},
         {SKIP_NO_GROUP, is_trace, "communication ops have no known group or nodes",

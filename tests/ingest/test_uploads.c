@@ -112,6 +112,27 @@ START_TEST(each_limit_is_stated_when_it_is_passed) {
 }
 END_TEST
 
+START_TEST(memory_may_run_out_at_any_point) {
+    const char *names[] = {"ascend_json/profiler_metadata.json", "ascend_table/kernel_details.csv",
+                           "ascend_json/communication.json",     "chrome_trace/trace_view.json",
+                           "chrome_trace/pytorch_2025.json",     "benchmark_log/nccl_2025.log"};
+    PackedFile files[COUNT_OF(names)];
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        files[i] = text_file(strchr(names[i], '/') + 1, fixture(names[i]));
+    }
+    /* The Ascend folder, and then each other file alone. */
+    Buffer archive = pack_files(PACK_TAR, files + _i, _i == 0 ? 4 : 1);
+    Status status = STATUS_TOO_LARGE;
+    for (options.limits.working_bytes = 0; status == STATUS_TOO_LARGE; options.limits.working_bytes += 16) {
+        ck_assert_uint_eq(result.samples.count, 0);
+        status = try_bytes(archive.data, archive.length);
+    }
+    buffer_free(&archive);
+    ck_assert_int_eq(status, STATUS_OK);
+    ck_assert_int_gt(options.limits.working_bytes, 100);
+}
+END_TEST
+
 static bool cancel_at_third_call(void *calls, int64_t upload_bytes_read) {
     ck_assert_int_gt(upload_bytes_read, 0);
     return ++*(int *)calls < 3;
@@ -161,6 +182,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_wrong_checksum_is_found_even_after_the_archive_has_ended);
     tcase_add_test(tests, an_archive_skips_other_files_but_fails_with_a_broken_one);
     tcase_add_test(tests, each_limit_is_stated_when_it_is_passed);
+    tcase_add_loop_test(tests, memory_may_run_out_at_any_point, 0, 6);
     tcase_add_test(tests, the_progress_callback_cancels);
     tcase_add_test(tests, a_pipe_is_read_and_a_failed_read_is_reported);
     tcase_add_test(tests, empty_and_unknown_files_say_what_they_are);
