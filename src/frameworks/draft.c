@@ -274,7 +274,7 @@ Status draft_finish(Draft *draft, Import *import) {
         unchecked == NULL ? problem_no_memory(draft->problem) : codec_spec_read(unchecked, NULL, &spec, draft->problem);
     json_decref(unchecked);
     if (status != STATUS_OK) {
-        return status;
+        return draft->problem->status;
     }
     settle_hccl(draft, &spec.job, &spec.strategy);
     import->spec = spec_json(draft, &spec.job, &spec.strategy);

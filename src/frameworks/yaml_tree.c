@@ -50,16 +50,15 @@ static bool advance(Loader *loader) {
     return false;
 }
 
-/* NULL when the text is no number, or memory is short. */
-static json_t *number_of(const char *text) {
+static json_t *number_or_text(const char *text) {
     char digits[48];
     size_t length = 0;
     if (strlen(text) >= sizeof digits || text[0] == '_' || text[strspn(text, "0123456789+-._eE")] != '\0') {
-        return NULL;
+        return json_string_nocheck(text);
     }
-    for (; *text != '\0'; text++) {
-        if (*text != '_') {
-            digits[length++] = *text;
+    for (const char *at = text; *at != '\0'; at++) {
+        if (*at != '_') {
+            digits[length++] = *at;
         }
     }
     digits[length] = '\0';
@@ -70,7 +69,7 @@ static json_t *number_of(const char *text) {
         return json_integer(whole);
     }
     double real = strtod(digits, &end);
-    return *end == '\0' && isfinite(real) ? json_real(real) : NULL;
+    return *end == '\0' && isfinite(real) ? json_real(real) : json_string_nocheck(text);
 }
 
 static json_t *read_scalar(Loader *loader) {
@@ -86,10 +85,7 @@ static json_t *read_scalar(Loader *loader) {
         if (text_find_name(nulls, text) >= 0) {
             return json_null();
         }
-        json_t *number = number_of(text);
-        if (number != NULL) {
-            return number;
-        }
+        return allocated(loader, number_or_text(text));
     }
     return allocated(loader, json_string_nocheck(text));
 }
@@ -112,8 +108,14 @@ static void merge(Loader *loader, json_t *mapping, json_t *source) {
         json_t *merged = json_is_array(source) ? json_array_get(source, i) : source;
         if (!json_is_object(merged)) {
             fail(loader, STATUS_MALFORMED, "<< takes a mapping, or a list of mappings");
-        } else if (json_object_update_missing(mapping, merged) != 0) {
-            allocated(loader, NULL);
+        }
+        /* Not json_object_update_missing, which hides a failed allocation. */
+        const char *key = NULL;
+        json_t *value = NULL;
+        json_object_foreach(merged, key, value) {
+            if (json_object_get(mapping, key) == NULL && json_object_set_nocheck(mapping, key, value) != 0) {
+                allocated(loader, NULL);
+            }
         }
     }
 }

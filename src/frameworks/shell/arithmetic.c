@@ -90,6 +90,9 @@ static void read_name(Expression *expression, char name[SHELL_MAX_NAME]) {
 static int64_t variable_value(Expression *expression, const char *name) {
     const char *text = shell_variable(expression->shell->script, name);
     int64_t value = 0;
+    if (text == NULL) {
+        text_copy(expression->shell->unset_name, SHELL_MAX_NAME, name);
+    }
     return text != NULL && shell_evaluate(expression->shell, text, &value) ? value : unknown(expression);
 }
 

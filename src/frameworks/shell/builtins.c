@@ -43,7 +43,9 @@ static bool run_nothing(Shell *shell, json_t *words) {
 /* `exit` is not among these: it guards against missing files and arguments, and what follows it is still wanted. */
 static bool run_leave(Shell *shell, json_t *words) {
     const char *status = word_at(words, FIRST_ARGUMENT);
-    shell->leaving = shell->depth > 2;
+    shell->leaving = shell->depth > 2; /* at the top there is nothing to leave */
+    shell->continuing = strcmp(word_at(words, NAME), "continue") == 0;
+    shell->returning = strcmp(word_at(words, NAME), "return") == 0;
     return status == NULL || strcmp(status, "0") == 0;
 }
 
@@ -175,11 +177,11 @@ bool shell_dispatch(Shell *shell, json_t *words) {
         const char *name;
         bool (*run)(Shell *shell, json_t *words);
     } builtins[] = {
-        {":", run_nothing},   {"true", run_nothing}, {"false", run_nothing},    {"exit", run_nothing},
-        {"set", run_nothing}, {"break", run_leave},  {"continue", run_nothing}, {"return", run_leave},
-        {"test", run_test},   {"[", run_test},       {"echo", run_echo},        {"printf", run_printf},
-        {"expr", run_expr},   {"bc", run_bc},        {"let", run_let},          {"unset", run_unset},
-        {"shift", run_shift}, {"read", run_read},    {"getopts", run_read},     {"eval", run_eval},
+        {":", run_nothing},   {"true", run_nothing}, {"false", run_nothing},  {"exit", run_nothing},
+        {"set", run_nothing}, {"break", run_leave},  {"continue", run_leave}, {"return", run_leave},
+        {"test", run_test},   {"[", run_test},       {"echo", run_echo},      {"printf", run_printf},
+        {"expr", run_expr},   {"bc", run_bc},        {"let", run_let},        {"unset", run_unset},
+        {"shift", run_shift}, {"read", run_read},    {"getopts", run_read},   {"eval", run_eval},
     };
     json_t *body = json_object_get(shell->functions, word_at(words, NAME));
     if (body != NULL) {

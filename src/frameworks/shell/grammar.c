@@ -86,8 +86,9 @@ static bool read_loop_body(Shell *shell, bool taken) {
     expect_word(shell, "do");
     read_list_when(shell, taken);
     expect_word(shell, "done");
-    bool goes_on = taken && shell_runs(shell);
-    shell->leaving = was_leaving;
+    bool is_left = shell->leaving && !shell->continuing;
+    shell->leaving = was_leaving || (shell->leaving && shell->returning && shell->nesting > 0);
+    bool goes_on = taken && !is_left && shell_runs(shell);
     return goes_on;
 }
 
@@ -106,12 +107,6 @@ static bool read_while(Shell *shell, bool wanted) {
 }
 
 static void read_for_values(Shell *shell, json_t *values) {
-    if (accept(shell, "((")) {
-        int64_t ignored = 0;
-        shell_read_arithmetic(shell, "))", &ignored, NULL); /* sets the counter; the body is read once */
-        shell_append_word(shell, values, "");
-        return;
-    }
     shell_skip_lines(shell);
     if (!accept_word(shell, "in")) {
         shell_check_memory(shell, shell->arguments == NULL || json_array_extend(values, shell->arguments) == 0);
@@ -122,8 +117,38 @@ static void read_for_values(Shell *shell, json_t *values) {
     }
 }
 
+/* for ((start; condition; step)). A condition that cannot be known ends it. */
+static bool read_counting_for(Shell *shell) {
+    int64_t value = 0;
+    shell_read_arithmetic(shell, ";", &value, NULL);
+    Cursor condition = shell->cursor;
+    bool goes_on = true;
+    for (int round = 0; goes_on && round < MAX_ROUNDS; round++) {
+        shell->cursor = condition;
+        bool taken = shell_read_arithmetic(shell, ";", &value, NULL) ? value != 0 : round == 0;
+        Cursor step = shell->cursor;
+        bool active = shell->active;
+        shell->active = false;
+        shell_read_arithmetic(shell, "))", &value, NULL);
+        shell->active = active;
+        shell_skip_blanks(shell);
+        accept(shell, ";");
+        goes_on = read_loop_body(shell, taken);
+        if (goes_on) {
+            Cursor end = shell->cursor;
+            shell->cursor = step;
+            shell_read_arithmetic(shell, "))", &value, NULL);
+            shell->cursor = end;
+        }
+    }
+    return true;
+}
+
 static bool read_for(Shell *shell) {
     shell_skip_blanks(shell);
+    if (accept(shell, "((")) {
+        return read_counting_for(shell);
+    }
     char name[SHELL_MAX_NAME];
     size_t length = shell_name_length(shell->cursor.at);
     text_format(name, sizeof name, "%.*s", (int)length, shell->cursor.at);

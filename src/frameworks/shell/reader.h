@@ -31,12 +31,14 @@ typedef struct {
     int nesting; /* how many nested texts are open */
     int depth;
     int64_t work_left;
-    bool active;       /* false in a branch that is not taken: it is only parsed */
-    bool leaving;      /* after break, continue or return */
-    bool guessed;      /* a status was assumed since this was last cleared */
-    int assignments;   /* how many were parsed, taken or not */
-    Buffer *output;    /* of the enclosing $(...) or pipe; NULL when nobody reads it */
-    const char *input; /* the standard input when it is known, else NULL */
+    bool active;                     /* false in a branch that is not taken: it is only parsed */
+    bool leaving;                    /* after break, continue or return */
+    bool continuing, returning;      /* which of them it was */
+    char unset_name[SHELL_MAX_NAME]; /* the variable that left the last expression unknown */
+    bool guessed;                    /* a status was assumed since this was last cleared */
+    int assignments;                 /* how many were parsed, taken or not */
+    Buffer *output;                  /* of the enclosing $(...) or pipe; NULL when nobody reads it */
+    const char *input;               /* the standard input when it is known, else NULL */
     Status status;
     Problem *problem;
 } Shell;
@@ -75,11 +77,14 @@ void shell_read_fields(Shell *shell, json_t *words); /* one word, split at blank
 void shell_read_text(Shell *shell, Buffer *out);     /* one word, not split */
 void shell_expand_document(Shell *shell, const char *body, Buffer *out);
 
-/* Reads an expression up to `closer`, "))" or "]". False when its value cannot be known; `out` then gets a gap. */
+/* Reads an expression up to `closer`, "))", "]" or ";". False when its value cannot be known; `out` then gets a gap. */
 bool shell_read_arithmetic(Shell *shell, const char *closer, int64_t *value, Buffer *out);
 
 /* arithmetic.c. False when the text is no expression, overflows, or has a gap. */
 bool shell_evaluate(Shell *shell, const char *expression, int64_t *value);
+
+/* strings.c. `operation` is what follows the name, such as "%.*", and is cut up. False when the result is not known. */
+bool shell_transform(Shell *shell, const char *value, char *operation, Buffer *out);
 
 /* conditions.c. `words` from `first` on are what test or [[ takes. */
 bool shell_test(Shell *shell, const json_t *words, size_t first, bool patterns);

@@ -77,7 +77,7 @@ bool shell_read_arithmetic(Shell *shell, const char *closer, int64_t *value, Buf
     Fields fields = {.current = &text};
     int open_brackets = 0;
     for (;;) {
-        read_double_quoted(shell, &fields, "()[]\"");
+        read_double_quoted(shell, &fields, "()[];\"");
         char c = shell_peek(shell);
         if (c == '\0' || (open_brackets == 0 && c == closer[0])) {
             break;
@@ -87,12 +87,15 @@ bool shell_read_arithmetic(Shell *shell, const char *closer, int64_t *value, Buf
     }
     expect_closer(shell, closer, opened);
     shell_check_memory(shell, !text.failed);
+    shell->unset_name[0] = '\0';
     bool known = shell_runs(shell) && shell_evaluate(shell, buffer_text(&text), value);
     if (!known && shell_runs(shell) && out != NULL) {
         const char *gap = strpbrk(buffer_text(&text), SHELL_UNSET SHELL_UNKNOWN);
         if (gap != NULL) {
             buffer_append(out, gap, strcspn(gap, SHELL_GAP_END));
             buffer_append_text(out, SHELL_GAP_END);
+        } else if (shell->unset_name[0] != '\0') {
+            shell_append_gap(out, SHELL_UNSET, shell->unset_name);
         } else {
             shell_append_gap(out, SHELL_UNKNOWN, "arithmetic");
         }
@@ -220,6 +223,16 @@ static void read_operand(Shell *shell, Buffer *out, bool used) {
     shell_check_memory(shell, !out->failed);
 }
 
+/* The same where the word's own blanks split it, and its own quotes keep it whole. */
+static void read_split_operand(Shell *shell, Fields *fields) {
+    read_unquoted(shell, fields, "} \t\n");
+    while (shell_peek(shell) != '}' && shell_peek(shell) != '\0') {
+        shell->cursor.at++;
+        end_field(shell, fields);
+        read_unquoted(shell, fields, "} \t\n");
+    }
+}
+
 static void add_with_default(Shell *shell, Fields *fields, const Parameter *parameter, bool quoted) {
     bool empty_counts = *shell->cursor.at == ':';
     char operation = shell->cursor.at[empty_counts];
@@ -227,6 +240,10 @@ static void add_with_default(Shell *shell, Fields *fields, const Parameter *para
     const char *value = value_of(shell, parameter);
     bool absent = value == NULL || (empty_counts && shell_charge(shell, strlen(value)) && shell_is_empty(value));
     bool used = operation == '+' ? !absent : absent && operation != '?';
+    if (used && operation != '=' && !quoted) {
+        read_split_operand(shell, fields);
+        return;
+    }
     Buffer operand = {0};
     read_operand(shell, &operand, used);
     if (used) {
@@ -238,6 +255,23 @@ static void add_with_default(Shell *shell, Fields *fields, const Parameter *para
         shell_set(shell, parameter->name, buffer_text(&operand));
     }
     buffer_free(&operand);
+}
+
+static void add_transformed(Shell *shell, Fields *fields, const Parameter *parameter, bool quoted) {
+    Buffer operation = {0};
+    Buffer result = {0};
+    read_operand(shell, &operation, true);
+    const char *value = parameter->all ? NULL : value_of(shell, parameter);
+    if (shell_runs(shell) && value != NULL && operation.length > 0 &&
+        shell_transform(shell, value, operation.data, &result)) {
+        add_value(shell, fields, buffer_text(&result), quoted);
+    } else {
+        shell_append_gap(fields->current, value == NULL && !parameter->all ? SHELL_UNSET : SHELL_UNKNOWN,
+                         parameter->name);
+    }
+    shell_check_memory(shell, !result.failed);
+    buffer_free(&operation);
+    buffer_free(&result);
 }
 
 static void read_subscript(Shell *shell, Parameter *parameter) {
@@ -267,11 +301,7 @@ static void read_braced(Shell *shell, Fields *fields, bool quoted) {
     } else if (operation != '\0' && strchr("-=+?", operation) != NULL) {
         add_with_default(shell, fields, &parameter, quoted);
     } else {
-        /* Substrings and replacements shape paths and labels, not sizes. */
-        Buffer ignored = {0};
-        read_operand(shell, &ignored, false);
-        buffer_free(&ignored);
-        shell_append_gap(fields->current, SHELL_UNKNOWN, parameter.name);
+        add_transformed(shell, fields, &parameter, quoted);
     }
     expect_closer(shell, "}", opened);
 }
