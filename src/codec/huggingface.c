@@ -51,7 +51,9 @@ Config config_nested(const Config *config, const char *key) {
 void config_refuse(const Config *config, const char *key, const char *what) {
     problem_add(config->problem, STATUS_INVALID, codec_pointer(config->pointer.text, key).text, "%s cannot be priced",
                 what);
-    problem_hint(config->problem, "the cost model covers decoder-only transformers, dense or with experts");
+    problem_hint(
+        config->problem,
+        "the cost model covers decoder-only transformers; for a rough figure, give the nearest one as a shape");
     *config->valid = false;
 }
 
@@ -275,7 +277,7 @@ Status codec_huggingface_read(const json_t *json, const char *pointer, Model *mo
     const Family *family = family_of(&config);
     family = family != NULL || model_type_of(&config) != NULL ? family : family_of(&outer);
     if (family == NULL) {
-        refuse_unknown(&config);
+        refuse_unknown(model_type_of(&config) != NULL ? &config : &outer);
         return STATUS_INVALID;
     }
     read_family(&outer, &config, family, model);

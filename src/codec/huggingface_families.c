@@ -337,7 +337,7 @@ const char *family_obstacle(const char *model_type) {
          "a model with linear attention other than Gated DeltaNet"},
         {KEYS("mllama", "mllama_text_model"), "a decoder with cross-attention layers"},
         {KEYS("gemma3n", "gemma3n_text", "gemma4", "gemma4_text"),
-         "a model with per-layer embeddings or layers that share keys and values"},
+         "a model whose layers differ in their heads or share their keys and values"},
     };
     for (int i = 0; i < COUNT_OF(obstacles); i++) {
         if (text_find_name(obstacles[i].model_types, model_type) >= 0) {
