@@ -49,11 +49,16 @@ static Holders find_holders(const Layout *layout, WeightGroup group) {
 typedef struct {
     double time_s;
     double bytes;
+    double copy_s; /* on the compute stream, into and out of the flat buffers that travel */
 } Transfer;
 
 static void add_transfer(Layout *layout, Transfer *transfer, const Group *group, Collective collective, double bytes) {
     transfer->time_s += links_time_s(&layout->context->links, group, collective, bytes, &layout->sources[TERM_DP]);
     transfer->bytes += links_volume_bytes(group, collective, bytes);
+    if (group->ranks > 1) {
+        transfer->copy_s +=
+            2 * bytes * layout->context->constants[VECTOR_FSDP_COPIES] / layout->context->rates.gemm_bytes_per_s;
+    }
 }
 
 static void add_update(const Layout *layout, const ParameterBytes *bytes, double owned, PieceState *state) {
@@ -103,6 +108,8 @@ static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward
         links_exposed_s(&context->links, DIMENSION_DP, forward.time_s, cover * cost->forward_s, share, source);
     double backward_s = links_exposed_s(&context->links, DIMENSION_DP, backward.time_s,
                                         cover * (cost->backward_input_s + cost->backward_weight_s), share, source);
+    forward_s += forward.copy_s;
+    backward_s += backward.copy_s;
     cost->forward_s += forward_s;
     cost->backward_input_s += backward_s;
     cost->time_s[TIME_DP] += forward_s + backward_s;
@@ -145,7 +152,8 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
     }
     if (layout->shards_every_microbatch) {
         Transfer forward = zero >= 3 ? gather : (Transfer){0};
-        Transfer backward = {forward.time_s + scatter.time_s, forward.bytes + scatter.bytes};
+        Transfer backward = {forward.time_s + scatter.time_s, forward.bytes + scatter.bytes,
+                             forward.copy_s + scatter.copy_s};
         for (Keep keep = KEEP_STORED; keep < (piece >= PIECE_LAYERS ? KEEP_COUNT : 1); keep++) {
             add_pass_traffic(layout, forward, backward, &layout->costs[piece][keep]);
         }

@@ -61,7 +61,7 @@ static double gemm_roofline_s(const KernelRates *rates, const double *constants,
     double flops = 2 * outputs * (gemm->k + constants[GEMM_RAMP_DEPTH]) * (1 + tail_share);
     double flops_per_s = rates->gemm_flops_per_s[gemm->fp8] * (gemm->count > 1 ? rates->grouped_share : 1);
     double input_bytes = (gemm->m + gemm->n) * gemm->k * gemm->count * (gemm->fp8 ? 1 : ACTIVATION_BYTES);
-    return max_double(flops / flops_per_s, (input_bytes + outputs * output_bytes) / rates->gemm_bytes_per_s);
+    return soft_maximum(flops / flops_per_s, (input_bytes + outputs * output_bytes) / rates->gemm_bytes_per_s);
 }
 
 /* The time at a calibration's share of peak, with the multipliers that were fitted on top of it. */

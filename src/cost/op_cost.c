@@ -53,7 +53,9 @@ static void price_column_traffic(const Pricer *pricer, OpCost *cost, const GemmO
 
 static void price_gemm(const Pricer *pricer, const Op *op, OpCost *cost) {
     const CostContext *context = pricer->context;
-    const GemmOp *gemm = &op->gemm;
+    GemmOp padded = op->gemm;
+    padded.m += op->expert ? context->constants[GEMM_PADDED_ROWS] : 0;
+    const GemmOp *gemm = &padded;
     GemmOp to_input = *gemm;
     to_input.n = gemm->k;
     to_input.k = gemm->n;

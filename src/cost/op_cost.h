@@ -1,6 +1,8 @@
 /* The time and traffic of single ops. */
 #pragma once
 
+#include <math.h>
+
 #include "cost/ops.h"
 #include "meshplan/domain/rules.h"
 
@@ -26,6 +28,11 @@ typedef struct {
     double outer_tokens;
     Overlap overlap;
 } Pricer;
+
+/* The time of two things that run side by side but never overlap perfectly: a maximum with a rounded corner. */
+static inline double soft_maximum(double a, double b) {
+    return sqrt(sqrt(a * a * a * a + b * b * b * b));
+}
 
 KernelRates kernel_rates(const Device *device, Precision precision, const Stack *stack, const double *constants,
                          const double *multipliers);

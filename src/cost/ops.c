@@ -69,6 +69,9 @@ Op *add_linear(Builder *builder, Linear linear) {
                         .weight_gradient = builder->trained};
     op->weights = (linear.inputs + linear.bias) * linear.outputs * op->gemm.count;
     op->launches = 2 + op->gemm.fp8 + (op->gemm.split != SPLIT_NONE);
+    if (op->expert && !builder->stack->groups_experts) {
+        op->launches += linear.count * builder->constants[LAUNCH_PER_EXPERT] * (1 + op->gemm.fp8);
+    }
     op->freed_by |= linear.input_from;
     /* Only a weight gradient needs the input. */
     if ((builder->trained || adapted) && !linear.shares_input) {

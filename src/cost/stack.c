@@ -54,10 +54,11 @@ static Stack framework_stack(Framework framework) {
         stack.loss = SHARDED_LOSS;
         stack.recomputes_dense_activation = framework != FRAMEWORK_MEGATRON;
         stack.graphed = framework == FRAMEWORK_MINDFORMERS;
+        stack.groups_experts = framework != FRAMEWORK_MEGATRON;
         break;
     case FRAMEWORK_TORCHTITAN:
         stack.attention = ATTENTION_KERNEL_SDPA;
-        stack.checkpoints_per_op = stack.stops_recompute_early = true;
+        stack.groups_experts = stack.checkpoints_per_op = stack.stops_recompute_early = true;
         break;
     case FRAMEWORK_FSDP:
         stack.attention = ATTENTION_KERNEL_TRITON;

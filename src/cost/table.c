@@ -1,5 +1,5 @@
 /* Folds each piece's ops into its cost under each way of keeping activations. */
-#include <math.h>
+
 #include <string.h>
 
 #include "cost/op_cost.h"
@@ -32,11 +32,6 @@ static void add_pass(PassSum *sum, PieceCost *piece, const OpCost *cost, Pass pa
     sum->exposed_s[cost->dimension] += share * cost->exposed_s[pass];
     piece->traffic_s[cost->dimension] += share * cost->traffic_s[pass];
     piece->traffic_bytes[cost->dimension] += share * cost->traffic_bytes[pass];
-}
-
-/* Host and device run side by side, but neither is ever far ahead: a 4-norm is a maximum with a rounded corner. */
-static double soft_maximum(double a, double b) {
-    return sqrt(sqrt(a * a * a * a + b * b * b * b));
 }
 
 /* Books a pass under its time parts and returns its length. `beside_s` is other compute that the host can hide in. */

@@ -30,6 +30,7 @@ typedef struct {
     bool fused_weight_gradient; /* the GEMM adds into the gradient buffer */
     bool regathers_input;       /* sequence parallelism keeps a shard and gathers it again for the backward pass */
     bool async_input_gradient;  /* its reduction runs beside the weight gradient's GEMM */
+    bool groups_experts;        /* one kernel multiplies for all local experts */
     bool checkpoints_per_op;    /* "selective" keeps attention's output and every other matrix product */
     bool recomputes_dense_activation;
     bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
