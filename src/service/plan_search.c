@@ -100,8 +100,8 @@ static void retire(Search *search, const Plan *finished) {
     pthread_mutex_unlock(&service->cache.lock);
     if (finished != NULL) {
         service->counters.searches[finished->state]++;
-        waiters_wake(service, finished);
     }
+    waiters_wake(service, search->record.id, finished);
 }
 
 static bool report_progress(void *context, double fraction) {

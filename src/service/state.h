@@ -136,7 +136,9 @@ Status plans_resume(Service *service, Problem *problem);
 /* waiters.c */
 
 bool waiters_start(Service *service);
-void waiters_wake(Service *service, const Plan *finished);
+
+/* Without `finished`, they keep the plan as they last saw it. */
+void waiters_wake(Service *service, const char *id, const Plan *finished);
 
 /* Wakes all, and refuses more. */
 void waiters_close(Service *service);

@@ -9,13 +9,15 @@
 /* How soon an abandoned wait is noticed. */
 static const double CHECK_INTERVAL_S = 0.25;
 
-static void refresh(Service *service, Waiter *waiter, const Plan *finished) {
+/* False when the plan is not in memory, and so is not being searched. */
+static bool refresh(Service *service, Waiter *waiter, const Plan *finished) {
     const Plan *newer =
         finished != NULL ? plan_retain(finished) : plans_peek(service, waiter->plan->kind, waiter->plan->id);
     if (newer != NULL) {
         plan_release(waiter->plan);
         waiter->plan = newer;
     }
+    return newer != NULL;
 }
 
 WaitStart waiter_begin(Service *service, Waiter *waiter) {
@@ -25,9 +27,9 @@ WaitStart waiter_begin(Service *service, Waiter *waiter) {
     }
     /* A plan is shown as finished before its waiters are woken, so under this lock it cannot be missed. */
     pthread_mutex_lock(&waiters->lock);
-    refresh(service, waiter, NULL);
+    bool in_flight = refresh(service, waiter, NULL) && !plan_is_finished(waiter->plan);
     WaitStart start = WAIT_BEGUN;
-    if (plan_is_finished(waiter->plan) || waiters->closed || waiter->deadline_s <= clock_monotonic_s()) {
+    if (!in_flight || waiters->closed || waiter->deadline_s <= clock_monotonic_s()) {
         start = WAIT_NEEDLESS;
     } else if (waiters->count >= service->options.waiter_limit) {
         start = WAIT_REFUSED;
@@ -43,14 +45,14 @@ WaitStart waiter_begin(Service *service, Waiter *waiter) {
     return start;
 }
 
-/* Unlists those of `finished`, or without one those whose time is up. The caller holds the lock. */
-static Waiter *take_due(Waiters *waiters, const Plan *finished) {
+/* Unlists those of one plan, or without one those whose time is up. The caller holds the lock. */
+static Waiter *take_due(Waiters *waiters, const char *id) {
     double now_s = clock_monotonic_s();
     Waiter *due = NULL;
     for (Waiter **link = &waiters->first; *link != NULL;) {
         Waiter *waiter = *link;
         bool over = waiters->closed || waiter->deadline_s <= now_s || (waiter->abandoned != NULL && *waiter->abandoned);
-        if (finished != NULL ? strcmp(waiter->plan->id, finished->id) == 0 : over) {
+        if (id != NULL ? strcmp(waiter->plan->id, id) == 0 : over) {
             *link = waiter->next;
             waiter->next = due;
             due = waiter;
@@ -71,9 +73,9 @@ static void wake_all(Service *service, Waiter *due, const Plan *finished) {
     }
 }
 
-void waiters_wake(Service *service, const Plan *finished) {
+void waiters_wake(Service *service, const char *id, const Plan *finished) {
     pthread_mutex_lock(&service->waiters.lock);
-    Waiter *due = take_due(&service->waiters, finished);
+    Waiter *due = take_due(&service->waiters, id);
     pthread_mutex_unlock(&service->waiters.lock);
     wake_all(service, due, finished);
 }

@@ -24,9 +24,20 @@ SqlValue sql_blob(const void *bytes, size_t length) {
     return (SqlValue){.type = SQLITE_BLOB, .bytes = length > 0 ? bytes : "", .length = length};
 }
 
+/* SQLite 3.40 notes the errno of a failed commit only on the log's own file. */
+static int cause_of_io_error(sqlite3 *database) {
+    int cause = 0;
+    sqlite3_file *log = NULL;
+    if (sqlite3_file_control(database, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log) == SQLITE_OK && log != NULL &&
+        log->pMethods != NULL) {
+        log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    }
+    return cause != 0 ? cause : sqlite3_system_errno(database);
+}
+
 Status sql_problem(sqlite3 *database, int code, Problem *problem) {
     int primary = code & 0xFF;
-    int cause = database != NULL && primary == SQLITE_IOERR ? sqlite3_system_errno(database) : 0;
+    int cause = database != NULL && primary == SQLITE_IOERR ? cause_of_io_error(database) : 0;
     if (primary == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM) {
         return problem_no_memory(problem);
     }
@@ -118,6 +129,12 @@ static Transaction *take_reader(Store *store, Problem *problem) {
     return &unconnected;
 }
 
+static void roll_back(Transaction *transaction) {
+    if (!sqlite3_get_autocommit(transaction->database)) {
+        sql_script(transaction->database, "ROLLBACK", NULL);
+    }
+}
+
 Transaction *sql_begin(Store *store, SqlAccess access, Problem *problem) {
     Transaction *transaction = &store->writer;
     if (access == SQL_READ && !store->in_memory) {
@@ -128,6 +145,7 @@ Transaction *sql_begin(Store *store, SqlAccess access, Problem *problem) {
     if (transaction->database == NULL) {
         return transaction;
     }
+    roll_back(transaction); /* in case the last one could not, for want of memory */
     transaction->access = access;
     transaction->problem = problem;
     transaction->status = STATUS_OK;
@@ -158,9 +176,7 @@ Status sql_end(Transaction *transaction) {
         sqlite3_reset(transaction->statements[i].prepared);
     }
     SQL_EXECUTE(transaction, "COMMIT");
-    if (!sqlite3_get_autocommit(transaction->database)) {
-        sql_script(transaction->database, "ROLLBACK", NULL);
-    }
+    roll_back(transaction);
     Store *store = transaction->store;
     Status status = transaction->status;
     if (transaction->access != SQL_READ) {

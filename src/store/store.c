@@ -44,7 +44,7 @@ Status sql_verify(sqlite3 *database, Problem *problem) {
     return status == STATUS_OK && !sound ? sql_problem(database, SQLITE_CORRUPT, problem) : status;
 }
 
-/* All or nothing. It takes the write lock even with nothing to do, which shows at once whether it can. */
+/* All or nothing. It writes even with nothing to do, which shows at once whether the file is read-only. */
 static Status migrate(Store *store, int64_t version, Problem *problem) {
     Transaction *transaction = sql_begin(store, SQL_WRITE, problem);
     for (const Resource *resource = resources; resource->path != NULL; resource++) {
@@ -52,13 +52,19 @@ static Status migrate(Store *store, int64_t version, Problem *problem) {
             sql_fail(transaction, sql_script(transaction->database, resource->data, problem));
         }
     }
-    if (version < store_schema_version() && sql_status(transaction) == STATUS_OK) {
+    if (sql_status(transaction) == STATUS_OK) {
         char stamp[96];
         snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", STORE_APPLICATION_ID,
                  store_schema_version());
         sql_fail(transaction, sql_script(transaction->database, stamp, problem));
     }
-    return sql_end(transaction);
+    Status status = sql_end(transaction);
+    if (status == STATUS_NO_SPACE && version == store_schema_version()) {
+        /* What is stored can still be served, and readiness reports the rest. */
+        problem_clear(problem);
+        return STATUS_OK;
+    }
+    return status;
 }
 
 /* flock is independent of the record locks that SQLite takes, so backups and the sqlite3 shell still get in. */

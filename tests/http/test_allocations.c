@@ -1,6 +1,7 @@
 /*
  * Fails the service's first allocation in a request, then its second, and so on until the request needs no more. Each
- * time the client must get the right reply, a 503 or a closed connection; under ASan nothing may leak either.
+ * time the client must get the right reply, "out of memory", a 202 or a closed connection; under ASan nothing may leak
+ * either.
  */
 #include <errno.h>
 #include <stdatomic.h>
@@ -8,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "meshplan/base/log.h"
 #include "support/embedded.h"
 #include "support/wire.h"
 
@@ -83,7 +83,8 @@ static void run_trial(const Trial *trial) {
         countdown = nth;
         reply = ask(trial);
         left = atomic_exchange(&countdown, 0);
-        bool refused = reply->code == 0 || (reply->code >= 400 && strstr(reply->body.data, "out of memory") != NULL);
+        bool refused = reply->code == 0 || reply->code == 202 ||
+                       (reply->code >= 400 && strstr(reply->body.data, "out of memory") != NULL);
         if (!refused && (reply->code != code || !json_equal(reply_find(reply, trial->compared), expected))) {
             ck_abort_msg("%s with allocation %ld failing gave %ld: %.1000s", trial->path, nth, reply->code,
                          buffer_text(&reply->body));
@@ -97,7 +98,6 @@ static void run_trial(const Trial *trial) {
 
 START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
     is_client = true;
-    log_start(LOG_LEVEL_NONE);
     embedded_prepare(&embedded);
     embedded.service_options.database = ":memory:";
     embedded.service_options.memory_cache_bytes = 1;
@@ -126,7 +126,6 @@ START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
     ck_assert_int_eq(sizeof trials / sizeof trials[0], TRIAL_COUNT);
     run_trial(&trials[_i]);
     embedded_stop(&embedded);
-    log_stop();
 }
 END_TEST
 

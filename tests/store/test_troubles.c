@@ -71,7 +71,8 @@ START_TEST(a_corrupt_read_only_or_foreign_file_is_refused_untouched) {
     overwrite(database(&server), WRITE_VERSION_OFFSET, 2, 1);
     overwrite(database(&server), PAGE_BYTES, 0x5A, 2UL * PAGE_BYTES);
     expect_refused_untouched(&server, "corrupt");
-    ck_assert_int_eq(run_program(STRINGS("backup", "--db", database(&server), server_path(&server, "copy")), NULL)->exit_code, 1);
+    ck_assert_int_eq(
+        run_program(STRINGS("backup", "--db", database(&server), server_path(&server, "copy")), NULL)->exit_code, 1);
     ck_assert_int_ne(access(server_path(&server, "copy"), F_OK), 0);
 
     server_write_file(&server, "meshplan.db", "These are somebody's notes, and no database.\n");
@@ -168,7 +169,7 @@ START_TEST(a_backup_of_a_running_service_restores) {
 }
 END_TEST
 
-/* Each dump is `scripts/dump-schema`'s from the last commit of its version, and never changes after. */
+/* scripts/dump-schema writes a new version's dump, which never changes after. */
 START_TEST(a_populated_database_of_each_schema_version_opens_whole) {
     Server server = {0};
     Buffer dump = {0};

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "meshplan/base/log.h"
+
 void embedded_prepare(Embedded *embedded) {
     *embedded = (Embedded){
         .service_options = {.database = embedded->database,
@@ -35,6 +37,7 @@ void embedded_prepare(Embedded *embedded) {
 void embedded_start(Embedded *embedded) {
     Problem problem = {0};
     signal(SIGPIPE, SIG_IGN);
+    log_start(LOG_LEVEL_NONE);
     ck_assert_int_ge(sodium_init(), 0);
     json_object_seed(0);
     bool started = http_open(&embedded->http_options, &embedded->http, &problem) == STATUS_OK &&
@@ -69,6 +72,7 @@ void embedded_halt(Embedded *embedded) {
     http_close(embedded->http);
     embedded_release_worker(embedded);
     service_close(embedded->service);
+    log_stop();
     embedded->http = NULL;
     embedded->service = NULL;
 }
