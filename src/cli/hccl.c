@@ -19,7 +19,7 @@ static Status read_request(const Arguments *arguments, json_t **request, Problem
     if (status != STATUS_OK) {
         return status;
     }
-    if (path != NULL && json_object_get(*request, "model") != NULL) {
+    if (path != NULL && json_is_object(*request)) {
         status = spec_input_apply(arguments, "strategy", *request, problem);
     }
     if (json_is_object(*request) && option_given(arguments, "group-buffer")) {
