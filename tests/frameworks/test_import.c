@@ -120,6 +120,15 @@ START_TEST(what_a_file_leaves_out_is_listed_and_not_made_up) {
 }
 END_TEST
 
+START_TEST(a_recipe_in_yaml_is_a_list_of_flags) {
+    expect_import("MODEL_ARGS:\n  --num-layers: 4\n  --hidden-size: 64\n  --num-attention-heads: 4\n  --swiglu: true\n"
+                  "  --fp16: false\n  --num-experts: 8\n  --moe-layer-freq: ([0]*1+[1]*3)\n"
+                  "  --recompute-granularity: selective\n  --recompute-modules: [moe, layernorm]\n",
+                  (ImportOptions){0}, JSON({"model": {"mlp": "swiglu", "moe": {"dense_layers": 1}},
+                  "training": {"precision": "bf16"}, "strategy": {"recompute_modules": ["norm", "moe"]}}));
+}
+END_TEST
+
 START_TEST(a_legacy_file_has_offsets_and_counts_by_rank) {
     expect_import(fixture_text("yaml/legacy_dense.yaml"), (ImportOptions){0}, JSON({
         "model": {"layers": 34, "kv_heads": 32, "ffn_hidden": 14336, "vocab": 32000, "moe": null},
@@ -205,6 +214,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_batch_script_gives_its_nodes_and_megatron_its_defaults);
     tcase_add_loop_test(tests, every_way_to_split_layers_is_read, 0, COUNT_OF(splits));
     tcase_add_test(tests, what_a_file_leaves_out_is_listed_and_not_made_up);
+    tcase_add_test(tests, a_recipe_in_yaml_is_a_list_of_flags);
     tcase_add_test(tests, a_legacy_file_has_offsets_and_counts_by_rank);
     tcase_add_test(tests, an_mcore_file_takes_the_defaults_of_its_model_type);
     tcase_add_test(tests, a_hugging_face_config_gives_a_shape_and_no_strategy);

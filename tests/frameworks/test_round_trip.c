@@ -19,6 +19,10 @@ static bool coin(Random *random) {
     return random_between(random, 0, 1) == 1;
 }
 
+static bool rarely(Random *random) {
+    return random_between(random, 0, 3) == 0;
+}
+
 static void draw_job(Random *random, Framework framework, Job *job) {
     bool on_ascend = framework == FRAMEWORK_MINDSPEED || framework == FRAMEWORK_MINDFORMERS;
     Training *training = &job->training;
@@ -35,7 +39,7 @@ static void draw_job(Random *random, Framework framework, Job *job) {
     training->fused_cross_entropy = coin(random);
     training->overlap.dp = coin(random);
     training->overlap.tp = coin(random);
-    training->overlap.ep = coin(random) && coin(random);
+    training->overlap.ep = rarely(random);
     training->moe_dispatcher = coin(random) ? DISPATCHER_ALLTOALL : random_between(random, 0, DISPATCHER_HYBRIDEP);
     training->hccl_buffers.mode =
         framework == FRAMEWORK_MINDSPEED ? random_between(random, 0, HCCL_RECOMMENDED) : HCCL_DEFAULT;
@@ -65,7 +69,7 @@ static void draw_stages(Random *random, const Job *job, Strategy *s) {
     s->recompute_modules = can->chooses_modules ? 1U << draw_bit(random, can->recompute_modules) |
                                                       1U << draw_bit(random, can->recompute_modules)
                                                 : can->recompute_modules;
-    s->shard_recompute_input = s->tp > 1 && coin(random) && coin(random);
+    s->shard_recompute_input = s->tp > 1 && rarely(random);
     int count = PICK(random, 1, 2, MODEL_MAX_LAYERS);
     int further = s->recompute == RECOMPUTE_FULL && can->mixed_recompute ? PICK(random, 0, 1, MODEL_MAX_LAYERS) : 0;
     bool deals = can->deals_recompute_layers && s->schedule == SCHEDULE_INTERLEAVED && coin(random);
@@ -102,7 +106,7 @@ static void draw_strategy(Random *random, Job *job, Strategy *s) {
     bool interleaves = s->schedule == SCHEDULE_INTERLEAVED || s->schedule == SCHEDULE_INTERLEAVED_ZB;
     s->vpp = interleaves ? PICK(random, 2, 3) : schedule_is_v_shaped(s->schedule) ? 2 : 1;
     s->seq_splits = s->schedule == SCHEDULE_SEQPIPE ? PICK(random, 1, 2) : 1;
-    s->offload_optimizer = coin(random) && coin(random);
+    s->offload_optimizer = rarely(random);
     draw_stages(random, job, s);
     job->cluster.devices = s->dp * s->tp * s->pp * s->cp;
     job->training.global_batch = s->dp * s->micro_batch * s->pp * PICK(random, 2, 4);

@@ -13,16 +13,18 @@ static const char *const scripts[] = {
     "A='x  y'; show $A \"$A\" '$A' a\\ b \"\" ''",
     "A=1 B=$A$A; unset A; show ${A:-none} ${B:+set} ${C:=3} $C ${#B} \"${D-}\"",
     "E=; show ${E-kept}. ${E:-replaced} ${F:-\"a b\"c}x",
-    "A=(one 'two words' # comment\n three); A+=(four); A[0]=1; show \"${A[@]}\" ${A[@]} \"${A[*]}\" ${#A[@]} ${A[-1]} "
-    "${A[1+1]}",
+    ("A=(one 'two words' # comment\n three); A+=(four); A[0]=1; show \"${A[@]}\" ${A[@]} \"${A[*]}\" ${#A[@]} ${A[-1]} "
+     "${A[1+1]}"),
     "A=(); show first \"${A[@]}\" \"$@\" last",
     "B=\"\n  --a 1 \\\n  --b \\\"2\\\"\n\"; B+=' --c'; show $B \\\n --d",
-    "N=4; M=N; show $((N * (2 + 3) - 7 / 2 % 2)) $((2 ** 10 >> 3)) $(($N > 3 ? M : 0)) $[N+1] $((-N)) $((!N || 0x10 == "
-    "16))",
+    ("N=4; M=N; show $((N * (2 + 3) - 7 / 2 % 2)) $((2 ** 10 >> 3)) $(($N > 3 ? M : 0)) $[N+1] $((-N)) $((!N || 0x10 "
+     "== "
+     "16))"),
     "N=1; ((N += 2)); let N=N*4 N++; show $N $(expr $N \\* 2) `echo $N` $(echo \"$(echo deep)\")",
     "X=b; if [ $X = a ]; then show a; elif [[ $X == [b-c]* && -z \"$Y\" ]]; then show b; else show c; fi",
-    "[ 3 -gt 2 -a ! 1 -eq 2 ] && show yes || show no; test -n \"$Y\" && show set; ! false && show negated; (( 1 > 2 )) "
-    "|| show small",
+    ("[ 3 -gt 2 -a ! 1 -eq 2 ] && show yes || show no; test -n \"$Y\" && show set; ! false && show negated; (( 1 > 2 "
+     ")) "
+     "|| show small"),
     "for s in 7b 13b other; do case $s in 7b|8b) show small;; (1*) show medium ;; *) show rest; esac; done",
     "f() { local n=$1; shift; show \"$n\" $# \"$@\"; return; show never; }; function g { f 1 'a b' c; }; g",
     "parse() { while [ $# -gt 0 ]; do case $1 in -n) N=$2; shift 2;; *) shift;; esac; done; }; parse x -n 5 y; show $N",
@@ -121,6 +123,7 @@ END_TEST
 START_TEST(windows_line_ends_and_text_for_another_shell_are_read) {
     expect_shown("\xEF\xBB\xBF#SBATCH --nodes=4\r\nsbatch <<END\r\nshow a.py --n \\\r\n $SLURM_NNODES\r\nEND\r\n", NULL,
                  "<a.py><--n><4>\n");
+    expect_shown("#!/bin/sh\rshow \\\r a\r", NULL, "<a>\n");
     expect_shown("ssh host \"cd /x; show a.py --flag\"", NULL, "<a.py><--flag>\n");
 }
 END_TEST

@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "frameworks/yaml_tree.h"
 #include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
 
-enum { MAX_FLAG_NAME = 96 };
+enum { MAX_FLAG_NAME = 96, MAX_FLAGS = 2000 };
 
 static const char *word_at(const json_t *words, size_t index) {
     return json_string_value(json_array_get(words, index));
@@ -162,6 +163,46 @@ static void collect_variables(Flags *flags) {
     }
 }
 
+static void add_yaml_value(Flags *flags, json_t *values, const json_t *value) {
+    char number[32];
+    text_format(number, sizeof number, "%.17g", json_number_value(value));
+    const char *text = json_is_number(value) ? number : json_string_value(value);
+    for (; text != NULL && *text != '\0'; text += strspn(text, " ")) {
+        size_t length = strcspn(text, strchr(text, '[') == NULL ? " " : "");
+        add_value(flags, values, text, length);
+        text += length;
+    }
+}
+
+/* Megatron-LM's own recipes are YAML, with a flag for each key of MODEL_ARGS. */
+static bool collect_recipe(Flags *flags, const char *text, size_t length) {
+    json_t *root = NULL;
+    if (memmem(text, length, "MODEL_ARGS:", strlen("MODEL_ARGS:")) == NULL ||
+        yaml_tree_load(text, length, &root, NULL) != STATUS_OK) {
+        return false;
+    }
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(root, "MODEL_ARGS"), name, value) {
+        json_t *values = json_is_false(value) ? NULL : add_word(flags, NULL, name, strlen(name));
+        add_yaml_value(flags, values, value);
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            add_yaml_value(flags, values, json_array_get(value, i));
+        }
+    }
+    json_decref(root);
+    return json_object_size(flags->values) > 0;
+}
+
+static void collect_script(Flags *flags, const char *text, size_t length) {
+    if (shell_read(text, length, flags->draft->options->env, &flags->script, flags->draft->problem) == STATUS_OK) {
+        bool has_command = collect_command(flags);
+        if (!collect_bare_lines(flags, has_command) && !has_command) {
+            collect_variables(flags);
+        }
+    }
+}
+
 /* An unset variable that stands where flags would, rather than a value, may hide some. */
 static void warn_of_hidden_flags(Flags *flags) {
     char names[160] = "";
@@ -205,16 +246,17 @@ static bool has_training_flag(const Flags *flags) {
 bool flags_read(const char *text, size_t length, Draft *draft, Flags *flags) {
     *flags = (Flags){.draft = draft, .values = json_object()};
     check_memory(flags, flags->values != NULL);
-    if (draft_failed(draft) ||
-        shell_read(text, length, draft->options->env, &flags->script, draft->problem) != STATUS_OK) {
+    if (!draft_failed(draft) && !collect_recipe(flags, text, length)) {
+        collect_script(flags, text, length);
+    }
+    if (json_object_size(flags->values) > MAX_FLAGS) {
+        problem_add(draft->problem, STATUS_TOO_LARGE, "", "the command has more than %d different flags", MAX_FLAGS);
+    }
+    if (draft_failed(draft)) {
         return false;
     }
-    bool has_command = collect_command(flags);
-    if (!collect_bare_lines(flags, has_command) && !has_command) {
-        collect_variables(flags);
-    }
     flags->unread = json_copy(flags->values);
-    check_memory(flags, flags->unread != NULL);
+    check_memory(flags, json_object_size(flags->unread) == json_object_size(flags->values));
     if (!draft_failed(draft) && !has_training_flag(flags)) {
         problem_add(draft->problem, STATUS_INVALID, "", "the file holds no training command");
         problem_hint(draft->problem, "give the script that passes --num-layers, --seq-length and the like; put any "

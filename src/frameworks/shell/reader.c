@@ -124,16 +124,16 @@ void shell_set(Shell *shell, const char *name, const char *value) {
     json_decref(values);
 }
 
-/* Drops a byte order mark and carriage returns, and refuses the bytes that mark gaps. */
+/* Drops a byte order mark, makes every line end a line feed, and refuses the bytes that mark gaps. */
 static Status copy_text(const char *text, size_t length, Buffer *copy, Problem *problem) {
     int line = 1;
     for (size_t i = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; i < length; i++) {
         if ((unsigned char)text[i] <= (unsigned char)SHELL_GAP_END[0]) {
             return problem_add(problem, STATUS_MALFORMED, "", "line %d: byte 0x%02x is not text", line, text[i]);
         }
-        line += text[i] == '\n';
-        if (text[i] != '\r') {
-            buffer_append(copy, &text[i], 1);
+        if (text[i] != '\r' || i + 1 == length || text[i + 1] != '\n') {
+            line += text[i] == '\n' || text[i] == '\r';
+            buffer_append(copy, text[i] == '\r' ? "\n" : &text[i], 1);
         }
     }
     return copy->failed ? problem_no_memory(problem) : STATUS_OK;

@@ -138,7 +138,8 @@ static void write_parallelism(Settings *settings) {
     const Strategy *strategy = launch->strategy;
     int shards = strategy->zero == 0 ? 1 : strategy->dp_shard / strategy->cp;
     open_section(settings, "parallelism");
-    set_number(settings, "data_parallel_replicate_degree", strategy->dp / shards);
+    int replicas = strategy->dp / shards;
+    set_number(settings, "data_parallel_replicate_degree", replicas);
     set_number(settings, "data_parallel_shard_degree", shards);
     set_text(settings, "fsdp_reshard_after_forward", strategy->zero == 2 ? "never" : "default");
     set_number(settings, "tensor_parallel_degree", strategy->tp);
