@@ -4,16 +4,15 @@
  */
 #include "codec/runs_table.h"
 
-#include <csv.h>
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 
 #include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
-#include "meshplan/codec/fields.h"
+#include "meshplan/ingest/table.h"
 
-enum { MAX_COLUMNS = 192, MAX_PATH_BYTES = 96 };
+enum { MAX_PATH_BYTES = 128 };
 
 typedef struct {
     const char *parent;
@@ -37,79 +36,83 @@ static const Section sections[] = {
                        "peak_device_bytes", "memory_pp_rank")},
 };
 
+/* Columns that say nothing about the job. Any other unknown one might, so it is refused rather than passed over. */
+static const char *const remarks[] = {"name",    "date",   "time_stamp", "timestamp",    "user",
+                                      "owner",   "job_id", "notes",      "comment",      "comments",
+                                      "remarks", "url",    "mfu",        "tokens_per_s", NULL};
+
+/* In the other columns "8.192" and "8,192" are thousands. */
+static const char *const fractional[] = {"time_s", "_gib", "_per_", "tflops", "factor", "imbalance", NULL};
+
 typedef struct {
     RunTaker take;
     void *context;
     Problem *problem;
-    Status status;
-    char delimiter;
-    long line;
-    bool has_header;
-    int columns;
-    int column;
-    json_t *run;                             /* NULL until a cell of the row holds something */
-    char paths[MAX_COLUMNS][MAX_PATH_BYTES]; /* empty for a column without a name */
+    int64_t line;
 } Table;
 
-static void refuse_column(Table *table, const char *name) {
-    table->status =
-        problem_add(table->problem, STATUS_MALFORMED, "", "line %ld: unknown column \"%.64s\"", table->line, name);
+static Status refuse_column(const Table *table, const TableCell *cell) {
+    if (cell->column[0] == '\0') {
+        problem_add(table->problem, STATUS_MALFORMED, "", "line %" PRId64 ": the cell \"%.64s\" has no column",
+                    table->line, cell->text);
+        problem_hint(table->problem, "name its column, or put a cell that holds the delimiter in double quotes");
+        return STATUS_MALFORMED;
+    }
+    problem_add(table->problem, STATUS_MALFORMED, "", "line %" PRId64 ": unknown column \"%.64s\"", table->line,
+                cell->column);
     for (int i = 0; i < COUNT_OF(sections); i++) {
-        const char *nearest = text_nearest_name(sections[i].keys, name);
+        const char *nearest = text_nearest_name(sections[i].keys, cell->column);
         if (nearest != NULL) {
-            problem_hint(table->problem, "did you mean \"%s\"?", nearest);
-            return;
+            problem_hint(table->problem, "did you mean \"%s\"? To have a column ignored, start its name with _",
+                         nearest);
+            return STATUS_MALFORMED;
         }
     }
-    problem_hint(table->problem, "send JSON, or CSV with columns such as model, device, devices, seq_len, "
-                                 "global_batch, tp, step_time_s, or any key's path, such as training.overlap.dp");
+    problem_hint(table->problem,
+                 "name it by its key's path, such as training.overlap.dp, or start its name with _ to have it ignored");
+    return STATUS_MALFORMED;
 }
 
-static void name_column(Table *table, const char *cell) {
+/* Leaves the path empty for a column to ignore. False for an unknown one. */
+static bool path_of_column(const char *column, char path[MAX_PATH_BYTES]) {
     char name[MAX_PATH_BYTES];
-    text_copy(name, sizeof name, cell);
+    text_copy(name, sizeof name, column);
     for (char *at = name; *at != '\0'; at++) {
-        *at = *at == ' ' ? '_' : (char)tolower((unsigned char)*at);
+        *at = *at == ' ' || *at == '-' ? '_' : (char)tolower((unsigned char)*at);
     }
     char first[MAX_PATH_BYTES];
     text_format(first, sizeof first, "%.*s", (int)strcspn(name, "."), name);
-    int section = 0;
-    while (section < COUNT_OF(sections) && text_find_name(sections[section].keys, first) < 0) {
-        section++;
-    }
-    if (section == COUNT_OF(sections)) {
-        refuse_column(table, cell);
-        return;
-    }
-    char *path = table->paths[table->column];
-    text_format(path, MAX_PATH_BYTES, "%s%s", sections[section].parent, name);
-    for (int other = 0; other < table->column; other++) {
-        if (strcmp(table->paths[other], path) == 0) {
-            table->status = problem_add(table->problem, STATUS_MALFORMED, "", "line %ld: two columns are named %s",
-                                        table->line, name);
-            problem_hint(table->problem, "remove one of them");
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        if (text_find_name(sections[i].keys, first) >= 0) {
+            text_format(path, MAX_PATH_BYTES, "%s%s", sections[i].parent, name);
+            return true;
         }
     }
-    table->columns = table->column + 1;
+    path[0] = '\0';
+    return name[0] == '_' || text_find_name(remarks, name) >= 0;
 }
 
-static json_t *cell_value(const Table *table, const char *path, char *cell) {
+static json_t *cell_value(const char *path, const TableCell *cell) {
+    const char *text = cell->text;
     if (strcmp(path, "id") == 0 || strcmp(path, "group") == 0) {
-        return codec_text(cell);
+        return codec_text(text);
     }
-    if (strcasecmp(cell, "true") == 0 || strcasecmp(cell, "false") == 0) {
-        return json_boolean(strcasecmp(cell, "true") == 0);
+    bool is_oom = strcmp(path, "measured.oom") == 0;
+    bool yes = text_find_name(is_oom ? KEYS("true", "yes", "1") : KEYS("true", "yes"), text) >= 0;
+    if (yes || text_find_name(is_oom ? KEYS("false", "no", "0") : KEYS("false", "no"), text) >= 0) {
+        return json_boolean(yes);
     }
-    if (strcmp(path, "measured.oom") == 0 && (strcmp(cell, "0") == 0 || strcmp(cell, "1") == 0)) {
-        return json_boolean(cell[0] == '1');
+    if (strncmp(path, "measured.", strlen("measured.")) == 0 &&
+        text_find_name(KEYS("n/a", "na", "nan", "-"), text) >= 0) {
+        return json_null();
     }
-    /* Where the comma is the decimal sign, spreadsheets separate cells by semicolons. */
-    char *comma = strchr(cell, ',');
-    if (table->delimiter == ';' && comma != NULL && cell[strspn(cell, "0123456789,eE+-")] == '\0') {
-        *comma = '.';
+    const char *number = cell->as_whole;
+    for (const char *const *part = fractional; *part != NULL; part++) {
+        number = strstr(path, *part) != NULL ? cell->as_real : number;
     }
+    const char *literal = isdigit((unsigned char)text[0]) ? number : text;
     json_t *value = NULL;
-    return codec_parse(cell, strlen(cell), &value, NULL) == STATUS_OK ? value : codec_text(cell);
+    return codec_parse(literal, strlen(literal), &value, NULL) == STATUS_OK ? value : codec_text(text);
 }
 
 /* The object that holds the path's last key, which `*key` is left at. NULL when memory ran out. */
@@ -128,111 +131,54 @@ static json_t *parent_of(json_t *object, char **key) {
     return object;
 }
 
-static void set_cell(Table *table, char *cell) {
+static Status set_cell(const Table *table, json_t *run, const TableCell *cell) {
     char path[MAX_PATH_BYTES];
-    text_copy(path, sizeof path, table->paths[table->column]);
-    json_t *value = cell_value(table, path, cell);
-    table->run = table->run != NULL ? table->run : json_object();
+    if (!path_of_column(cell->column, path)) {
+        return refuse_column(table, cell);
+    }
+    if (path[0] == '\0') {
+        return STATUS_OK;
+    }
+    json_t *value = cell_value(path, cell);
     char *key = path;
-    json_t *parent = parent_of(table->run, &key);
+    json_t *parent = parent_of(run, &key);
     json_t *earlier = json_object_get(parent, key);
-    int failed = 0;
-    if (!json_is_object(earlier)) {
-        failed = json_object_set(parent, key, value);
-    } else if (json_is_object(value)) {
-        failed = json_object_update_missing(earlier, value);
-    } else {
-        failed = json_object_set(earlier, "base", value);
+    Status status = STATUS_OK;
+    if (earlier != NULL && !json_is_object(earlier)) {
+        status = problem_add(table->problem, STATUS_MALFORMED, "", "line %" PRId64 ": two columns give %s", table->line,
+                             key);
+        problem_hint(table->problem, "remove one of them");
+    } else if ((earlier == NULL         ? json_object_set(parent, key, value)
+                : json_is_object(value) ? json_object_update_missing(earlier, value)
+                                        : json_object_set(earlier, "base", value)) != 0) {
+        status = problem_no_memory(table->problem);
     }
     json_decref(value);
-    if (failed != 0) {
-        table->status = problem_no_memory(table->problem);
-    }
+    return status;
 }
 
-static void on_cell(void *cell, size_t length, void *context) {
+static Status take_row(void *context, const TableCell *cells, int count, int64_t line) {
     Table *table = context;
-    if (table->status != STATUS_OK) {
-        return;
+    table->line = line;
+    json_t *run = json_object();
+    Status status = run != NULL ? STATUS_OK : problem_no_memory(table->problem);
+    for (int i = 0; i < count && status == STATUS_OK; i++) {
+        status = set_cell(table, run, &cells[i]);
     }
-    if (length > 0 && !table->has_header && table->column < MAX_COLUMNS) {
-        name_column(table, cell);
-    } else if (length > 0 && (table->column >= table->columns || table->paths[table->column][0] == '\0')) {
-        table->status = problem_add(table->problem, STATUS_MALFORMED, "", "line %ld: cell %d has no column",
-                                    table->line, table->column + 1);
-        problem_hint(table->problem, "put a cell that holds '%c' in double quotes; a table has at most %d columns",
-                     table->delimiter, MAX_COLUMNS);
-    } else if (length > 0) {
-        set_cell(table, cell);
-    }
-    table->column++;
-}
-
-static void on_row(int terminator, void *context) {
-    (void)terminator;
-    Table *table = context;
-    if (table->status == STATUS_OK && table->run != NULL && table->column < table->columns) {
-        table->status = problem_add(table->problem, STATUS_MALFORMED, "", "line %ld: %d cells under %d columns",
-                                    table->line, table->column, table->columns);
-        problem_hint(table->problem, "check whether the file was cut short; an empty cell still needs its '%c'",
-                     table->delimiter);
-    }
-    if (table->status == STATUS_OK && table->run != NULL) {
-        table->status = table->take(table->context, table->run, table->line);
-    }
-    json_decref(table->run);
-    table->run = NULL;
-    table->column = 0;
-    table->has_header = table->columns > 0;
-}
-
-static char first_delimiter(const char *bytes, size_t length) {
-    for (size_t at = 0; at < length; at++) {
-        if (bytes[at] == ',' || bytes[at] == ';' || bytes[at] == '\t') {
-            return bytes[at];
-        }
-    }
-    return ',';
-}
-
-static int is_space(unsigned char character) {
-    return character == ' ';
-}
-
-static void parse_lines(Table *table, struct csv_parser *parser, const char *bytes, size_t length) {
-    for (size_t at = 0; at < length && table->status == STATUS_OK; table->line += at < length) {
-        const char *newline = memchr(bytes + at, '\n', length - at);
-        size_t size = newline != NULL ? (size_t)(newline - bytes) + 1 - at : length - at;
-        bool names_delimiter = at == 0 && size > 4 && strncmp(bytes, "sep=", 4) == 0; /* Excel's own first line */
-        if (!names_delimiter && csv_parse(parser, bytes + at, size, on_cell, on_row, table) != size) {
-            return;
-        }
-        at += size;
-    }
-    csv_fini(parser, on_cell, on_row, table);
+    status = status == STATUS_OK ? table->take(table->context, run, line) : status;
+    json_decref(run);
+    return status;
 }
 
 Status runs_table_read(const char *bytes, size_t length, RunTaker take, void *context, Problem *problem) {
-    if (memchr(bytes, '\0', length) != NULL) {
-        problem_add(problem, STATUS_MALFORMED, "", "the runs are not UTF-8 text");
-        problem_hint(problem, "unpack the file, or save it as \"CSV UTF-8\"");
-        return STATUS_MALFORMED;
+    Table table = {take, context, .problem = problem};
+    Status status = ingest_read_job_table(bytes, length, take_row, &table, problem);
+    if (status != STATUS_NOT_FOUND) {
+        return status;
     }
-    size_t bom = length >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    Table table = {.take = take, .context = context, .problem = problem, .line = 1};
-    table.delimiter = first_delimiter(bytes, length);
-    struct csv_parser parser;
-    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_APPEND_NULL);
-    csv_set_delim(&parser, table.delimiter);
-    csv_set_space_func(&parser, is_space);
-    parse_lines(&table, &parser, bytes + bom, length - bom);
-    if (table.status == STATUS_OK && csv_error(&parser) == CSV_EPARSE) {
-        table.status = problem_add(problem, STATUS_MALFORMED, "", "line %ld: a stray or unclosed quote", table.line);
-        problem_hint(problem, "put a cell that holds quotes in double quotes, and double those inside it");
-    } else if (table.status == STATUS_OK && csv_error(&parser) != CSV_SUCCESS) {
-        table.status = problem_no_memory(problem);
-    }
-    json_decref(table.run);
-    csv_free(&parser);
-    return table.status;
+    problem_add(problem, STATUS_MALFORMED, "", "the runs are neither JSON in UTF-8 nor a table with a model column");
+    problem_hint(problem,
+                 "send a JSON array or JSON Lines of {\"spec\", \"measured\"}, or CSV with columns such as model, "
+                 "device, devices, seq_len, global_batch, tp and step_time_s");
+    return STATUS_MALFORMED;
 }

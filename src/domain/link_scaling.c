@@ -89,6 +89,12 @@ LinkTime link_intra_part(const Calibration *calibration, Collective collective, 
     return part;
 }
 
+double link_inter_latency_share(Collective collective, int nodes) {
+    bool ring = collective == COLLECTIVE_ALL_GATHER || collective == COLLECTIVE_REDUCE_SCATTER ||
+                collective == COLLECTIVE_BROADCAST;
+    return ring ? 1 - LAUNCH_HOPS / hops(collective, nodes) : 1;
+}
+
 double link_inter_bytes(const Calibration *calibration, Collective collective, double bytes, int ranks, int nodes) {
     if (collective == COLLECTIVE_ALL_TO_ALL || collective == COLLECTIVE_SEND_RECV) {
         return bytes;
@@ -127,6 +133,7 @@ bool link_composed_time(const Calibration *calibration, Collective collective, d
     LinkTime inside = link_intra_part(calibration, collective, intra, bytes, ranks, nodes);
     LinkTime across = link_scaled(calibration, collective, inter,
                                   link_inter_bytes(calibration, collective, bytes, ranks, nodes), nodes);
-    *time_s = inside.latency_s + across.latency_s + link_combine_s(collective, inside.transfer_s, across.transfer_s);
+    *time_s = inside.latency_s + across.latency_s * link_inter_latency_share(collective, nodes) +
+              link_combine_s(collective, inside.transfer_s, across.transfer_s);
     return true;
 }

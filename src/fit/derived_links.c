@@ -60,24 +60,29 @@ static void add_built_in_intra(Fit *fit, Collective collective) {
     add_model(fit, collective, (LinkModel){ranks, 1, ORIGIN_BUILT_IN, .basis = collective}, points);
 }
 
+/* Of one device's link to another node. */
+static double rated_bytes_per_s(const Fit *fit, int nodes) {
+    const Cluster *cluster = &fit->cluster;
+    bool on_fabric = nodes <= fit->calibration.fabric_nodes;
+    return BYTES_PER_GB * (on_fabric ? cluster->device.intra_node_gb_per_s : cluster->inter_node_gbit_per_device / 8);
+}
+
 /* On few nodes NCCL's tree sends each NIC about half of what a ring does, which shows as a rate above the NICs'. */
 static bool outruns_a_ring(const Fit *fit, const LinkModel *mixed) {
     double bytes = max_double(mixed->evidence.high, BYTES_PER_GIB);
     double per_nic = bytes * link_traffic_factor(COLLECTIVE_ALL_REDUCE, mixed->ranks) * mixed->nodes / mixed->ranks;
-    double nic_bytes_per_s = fit->cluster.inter_node_gbit_per_device / 8 * BYTES_PER_GB;
-    return mixed->nodes > fit->calibration.fabric_nodes &&
-           per_nic / curve_time_s(&mixed->curve, bytes) > nic_bytes_per_s;
+    return per_nic / curve_time_s(&mixed->curve, bytes) > rated_bytes_per_s(fit, mixed->nodes);
 }
 
 /*
  * Takes the intra-node part out of a mixed group. Where that part hides the network, little is left to solve from, so
- * the network is taken to be no faster than built in unless the whole time says that it must be.
+ * the network is taken to be no faster than it is rated unless the whole time says that it must be.
  */
 static void solve_inter(Fit *fit, Collective collective, const LinkModel *mixed) {
     const Calibration *calibration = &fit->calibration;
     const LinkModel *intra =
         link_nearest(calibration, collective, DOMAIN_INTRA_NODE, (double)mixed->ranks / mixed->nodes, 1);
-    Segment built_in = fit_expected_line(&fit->cluster, NULL, collective, mixed->nodes, mixed->nodes);
+    double least_s_per_byte = link_traffic_factor(collective, mixed->nodes) / rated_bytes_per_s(fit, mixed->nodes);
     double load = link_inter_bytes(calibration, collective, 1, mixed->ranks, mixed->nodes);
     Point points[LADDER_RUNGS];
     for (int rung = 0; rung < LADDER_RUNGS; rung++) {
@@ -86,8 +91,9 @@ static void solve_inter(Fit *fit, Collective collective, const LinkModel *mixed)
         double latency_s = min_double(mixed->curve.segments[0].latency_s, total_s);
         LinkTime inside = link_intra_part(calibration, collective, intra, bytes, mixed->ranks, mixed->nodes);
         double solved_s = link_solve_inter_s(collective, inside.transfer_s, total_s - latency_s);
-        double least_s = min_double(bytes * load * built_in.seconds_per_unit, total_s - latency_s);
+        double least_s = min_double(bytes * load * least_s_per_byte, total_s - latency_s);
         double across_s = max_double(latency_s - inside.latency_s, LEAST_INTER_LATENCY_SHARE * latency_s);
+        across_s /= link_inter_latency_share(collective, mixed->nodes);
         points[rung] = (Point){bytes * load, across_s + max_double(solved_s, least_s), 1};
     }
     LinkModel model = {mixed->nodes, mixed->nodes, ORIGIN_SOLVED, collective, .evidence = mixed->evidence};

@@ -128,7 +128,7 @@ static void solve(Selection *selection, unsigned knobs, Folds left_out, double v
     selection_errors(selection, values, selection->errors);
 }
 
-/* Writes each run's loss under a fit to the other folds, 0 for those left out altogether, and gives the mean error. */
+/* Writes each run's loss under a fit to the other folds, 0 for those left out altogether, and gives their mean. */
 static double cross_validate(Selection *selection, unsigned knobs, Folds left_out, double *losses) {
     double total_loss = 0;
     double total_weight = 0;
@@ -146,7 +146,7 @@ static double cross_validate(Selection *selection, unsigned knobs, Folds left_ou
             if (fold_of(observation->run) == fold) {
                 losses[observation->run] += observation->weight * fabs(selection->errors[i]);
                 total_loss += observation->weight * fabs(selection->errors[i]);
-                total_weight += observation->weight;
+                total_weight += i == 0 || observation[-1].run != observation->run ? observation->weight : 0;
             }
         }
     }

@@ -16,7 +16,7 @@ typedef enum { BOUND_EXACT, BOUND_AT_LEAST, BOUND_AT_MOST } Bound;
 
 /* One measured quantity of one run, as a share of the whole that it belongs to. */
 typedef struct {
-    int run; /* ascending from 0, without gaps */
+    int run; /* ascending from 0, without gaps; a run weighs as much as its first observation */
     double measured;
     double weight;
     Bound bound;

@@ -18,8 +18,10 @@ enum { LEAST_RUNS_FOR_A_BAND = 5 };
 enum { QUANTITY_STEP = COMPARED_PART_COUNT, QUANTITY_PEAK, QUANTITY_NEED };
 
 static const double UNCOMPETITIVE_WEIGHT = 0.2;
-static const double PART_WEIGHT = 0.5;
 static const double VERDICT_WEIGHT = 0.5;
+
+/* Errors are shares of the step, and a small part strays less than the whole: this much, however small it is. */
+static const double LEAST_PART_SPREAD = 0.25;
 
 /* A run that failed must miss by this share of the device, so that its close neighbours miss too. */
 static const double OOM_CLEARANCE = 0.005;
@@ -105,8 +107,9 @@ static int list_observations(const RunFitter *fitter, const MultiplierFamily *fa
     for (int part = 0; part < COMPARED_PART_COUNT; part++) {
         if (compared_part_s(measured, part) >= 0) {
             quantities[count] = part;
-            observations[count++] = (Observation){.measured = compared_part_s(measured, part) / measured->step_time_s,
-                                                  .weight = PART_WEIGHT * observations[0].weight};
+            double share = compared_part_s(measured, part) / measured->step_time_s;
+            observations[count++] =
+                (Observation){.measured = share, .weight = observations[0].weight / (LEAST_PART_SPREAD + share)};
         }
     }
     return count;

@@ -23,6 +23,9 @@ LinkTime link_scaled(const Calibration *calibration, Collective collective, cons
 LinkTime link_intra_part(const Calibration *calibration, Collective collective, const LinkModel *intra, double bytes,
                          int ranks, int nodes);
 
+/* What a mixed group adds of the latency of one rank a node: a ring is launched once, with its intra-node part. */
+double link_inter_latency_share(Collective collective, int nodes);
+
 /* The size at which a group of one rank a node loads each NIC as much as this mixed group does. */
 double link_inter_bytes(const Calibration *calibration, Collective collective, double bytes, int ranks, int nodes);
 
