@@ -82,6 +82,10 @@ static void weigh_ends(Balancer *balancer) {
                    piece_s(&layout->costs[PIECE_MTP_HEAD][KEEP_STORED]);
     double head_s = piece_s(&layout->costs[PIECE_HEAD][KEEP_STORED]) + layout->context->job->model.mtp_layers * mtp_s;
     balancer->layer_s = mean_layer_s(layout, keep);
+    balancer->least_layer_s = balancer->layer_s;
+    for (int piece = PIECE_LAYERS; piece < layout->context->piece_count; piece++) {
+        balancer->least_layer_s = min_double(balancer->least_layer_s, piece_s(&layout->costs[piece][keep]));
+    }
     /* Below one, so that the first chunk is never more than a layer short of the others: the bounds rely on it. */
     balancer->end_layers[0] =
         min_double(0.5, piece_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) / balancer->layer_s);
@@ -94,6 +98,7 @@ bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *t
     balancer->layout = layout;
     balancer->treatment = treatment;
     balancer->moments = moments;
+    balancer->is_thorough = false;
     memset(balancer->shared, 0, sizeof balancer->shared);
     memset(balancer->reserved_bytes, 0, (size_t)layout->shape.pp * sizeof balancer->reserved_bytes[0]);
     choose_tiers(balancer);
@@ -121,6 +126,24 @@ void balancer_place(Balancer *balancer, bool *moved) {
             moved[balancer_rank(balancer, stage)] = true;
         }
         balancer->first_layers[stage] = first;
+    }
+}
+
+void balancer_load(Balancer *balancer, const Strategy *strategy) {
+    for (int stage = 0; stage < balancer->stages; stage++) {
+        balancer->layers[stage] = strategy->stage_layers[stage];
+    }
+    balancer_place(balancer, NULL);
+    for (int stage = 0; stage < balancer->stages; stage++) {
+        StageContent content = cost_stage_content(strategy, stage, balancer->first_layers[stage]);
+        const int counts[KEEP_COUNT] = {0, content.selective, content.full, content.offloaded};
+        for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT && !balancer->treatment->per_stage; keep++) {
+            balancer->shared[keep] = max_int(balancer->shared[keep], counts[keep]);
+        }
+        balancer->contents[stage] = content;
+    }
+    for (int rank = 0; rank < strategy->pp; rank++) {
+        balancer->ranks[rank] = balancer_price_rank(balancer, rank);
     }
 }
 
@@ -164,56 +187,8 @@ RankPrice balancer_price_rank(Balancer *balancer, int rank) {
     if (uses_host) {
         over_bytes = max_double(over_bytes, host_bytes(balancer, rank, &priced.load) - balancer->host_limit_bytes);
     }
+    priced.spare_bytes = -over_bytes;
     priced.price = (Price){max_double(0, over_bytes), priced.load.forward_s + priced.load.backward_s};
-    return priced;
-}
-
-/* A rank's `amounts` are dealt round its chunks from the first, which holds the most micro-batches. */
-static RankPrice price_amounts(Balancer *balancer, int rank, const int amounts[KEEP_COUNT], bool is_dealt) {
-    int vpp = balancer->layout->shape.vpp;
-    for (int chunk = 0; chunk < vpp; chunk++) {
-        int stage = balancer_stage(balancer, rank, chunk);
-        int wanted[KEEP_COUNT];
-        for (Keep keep = 0; keep < KEEP_COUNT; keep++) {
-            wanted[keep] = is_dealt ? (amounts[keep] + vpp - 1 - chunk) / vpp : amounts[keep];
-        }
-        balancer->contents[stage] = treatment_content(balancer->treatment, stage, balancer->first_layers[stage],
-                                                      balancer->layers[stage], wanted);
-    }
-    return balancer_price_rank(balancer, rank);
-}
-
-/* Lowers an amount that fits to the least that does. */
-static void trim_amount(Balancer *balancer, int rank, int amounts[KEEP_COUNT], Keep keep, int too_few) {
-    int enough = amounts[keep];
-    while (enough - too_few > 1) {
-        amounts[keep] = (enough + too_few) / 2;
-        *(price_amounts(balancer, rank, amounts, true).price.over_bytes == 0 ? &enough : &too_few) = amounts[keep];
-    }
-    amounts[keep] = enough;
-}
-
-RankPrice balancer_settle_rank(Balancer *balancer, int rank) {
-    RankPrice priced = price_amounts(balancer, rank, balancer->shared, false);
-    if (!balancer->treatment->per_stage || priced.price.over_bytes == 0) {
-        return priced;
-    }
-    int vpp = balancer->layout->shape.vpp;
-    int all = 0;
-    for (int chunk = 0; chunk < vpp; chunk++) {
-        all = max_int(all, vpp * balancer->layers[balancer_stage(balancer, rank, chunk)]);
-    }
-    int amounts[KEEP_COUNT] = {0};
-    for (int tier = 0; tier < balancer->tier_count; tier++) {
-        amounts[balancer->tiers[tier]] = all;
-        priced = price_amounts(balancer, rank, amounts, true);
-        if (priced.price.over_bytes == 0) {
-            for (int trimmed = tier; trimmed >= 0; trimmed--) {
-                trim_amount(balancer, rank, amounts, balancer->tiers[trimmed], trimmed == tier ? 0 : -1);
-            }
-            return price_amounts(balancer, rank, amounts, true);
-        }
-    }
     return priced;
 }
 

@@ -16,6 +16,7 @@ void layer_pattern_init(LayerPattern *pattern, const CostContext *context);
 
 typedef struct {
     Price price; /* the time is the rank's work on one micro-batch */
+    double spare_bytes;
     RankLoad load;
 } RankPrice;
 
@@ -30,12 +31,14 @@ typedef struct {
     double host_limit_bytes; /* per device */
     int64_t effort;          /* grows with the work done, in units of about a pipeline op simulated */
     bool failed;             /* memory ran out */
+    bool is_thorough;        /* a rank's counts are worth more tries */
     int stages;
     int tier_count;
     Keep tiers[KEEP_COUNT]; /* the free counts, the cheapest first */
     int shared[KEEP_COUNT]; /* their values, where one serves all stages */
     double end_layers[2];   /* how many layers the embedding and the head are worth */
     double layer_s;
+    double least_layer_s;
     int least[PIPELINE_MAX_STAGES];
     int most[PIPELINE_MAX_STAGES];
     int layers[PIPELINE_MAX_STAGES];
@@ -61,6 +64,12 @@ Draft balancer_draft(Balancer *balancer, double cutoff_s);
 
 /* Improves on a draft's `contents` in place, and returns the new price. */
 Price balancer_polish(Balancer *balancer);
+
+/* Replaces `contents`, whose price is given, by the best there is. Gives up where the layout is not small. */
+Price balancer_solve(Balancer *balancer, Price price);
+
+/* Takes over a strategy's per-stage counts as `contents`. */
+void balancer_load(Balancer *balancer, const Strategy *strategy);
 
 /* The parts that drafting and polishing share. */
 

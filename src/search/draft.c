@@ -85,11 +85,9 @@ typedef struct {
 static int best_receiver(Balancer *balancer, Growth *growth, int giver) {
     Price best = balancer->ranks[giver].price;
     int receiver = -1;
-    double least_layer_s =
-        balancer->pattern->is_uniform && balancer->pattern->lead == 0 ? 0.999 * balancer->layer_s : 0;
     for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
         Price hope = balancer->ranks[rank].price;
-        hope.time_s += least_layer_s;
+        hope.time_s += balancer->least_layer_s;
         if (rank == giver || !price_clearly_less(hope, best)) {
             continue;
         }

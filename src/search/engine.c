@@ -9,6 +9,7 @@
 static const int64_t PARALLEL_EFFORT_LEAST = 5000000;
 /* Findings that can no longer win are dropped whenever there are this many more. */
 enum { FINDINGS_SLACK = 256 };
+enum { FAMILY_POLISH_EFFORT = 1000000, POLISHED_FAMILIES_PER_WINNER = 4 };
 
 typedef struct Engine Engine;
 
@@ -27,6 +28,9 @@ struct Engine {
     atomic_bool is_taken[ROUND_MOST];
     Workbench *benches[ROUND_MOST];
     Exploration explorations[ROUND_MOST];
+    Family families[ROUND_MOST];
+    int polished_families; /* in the rounds before this one */
+    int *polishers;        /* for each finding, the number of the family that it is polished with, from 1 */
 };
 
 static void run_task(void *argument, int index) {
@@ -154,6 +158,85 @@ static void sort_findings(Buffer *findings) {
     }
 }
 
+static bool is_of_family(const Engine *engine, const Finding *finding, const Family *family) {
+    Family own = family_of(&finding->strategy, engine->brief.is_narrow);
+    return family_equal(&own, family);
+}
+
+static void polish_finding(Workbench *bench, Finding *finding) {
+    workbench_take(bench, &finding->slicing, &finding->strategy);
+    if (!workbench_start_balancer(bench, treatment_at(&bench->brief->space, finding->treatment))) {
+        return;
+    }
+    balancer_load(&bench->balancer, &finding->strategy);
+    Price price = balancer_polish(&bench->balancer);
+    Strategy polished;
+    if (price_less(price, finding->price) && workbench_read_strategy(bench, &polished) == NULL) {
+        finding->price = price;
+        finding->strategy = polished;
+    }
+}
+
+/* Polishes a family's drafts, the best first, until the rest cannot win or its share of the effort is spent. */
+static void polish_task(Engine *engine, Workbench *bench, int index) {
+    const Family *family = &engine->families[index];
+    Leaders leaders = engine->leaders;
+    bench->balancer.effort = 0;
+    bench->balancer.failed = false;
+    for (int i = 0; i < findings_count(&engine->findings) && bench->balancer.effort < FAMILY_POLISH_EFFORT; i++) {
+        Finding *finding = findings_at(&engine->findings, i);
+        if (engine->polishers[i] == engine->polished_families + index + 1 && can_win(engine, &leaders, finding)) {
+            polish_finding(bench, finding);
+            leaders_add(&leaders, family, finding->price);
+        }
+    }
+    if (bench->balancer.failed) {
+        atomic_store(&engine->failed, true);
+    }
+}
+
+/* Gives the next families that can still win a task each. Returns how many. */
+static int assign_polishers(Engine *engine) {
+    int count = 0;
+    int total = findings_count(&engine->findings);
+    for (int i = 0; i < total && count < min_int(engine->options->top, ROUND_MOST); i++) {
+        const Finding *first = findings_at(&engine->findings, i);
+        if (engine->polishers[i] != 0 || !can_win(engine, &engine->leaders, first)) {
+            continue;
+        }
+        Family *family = &engine->families[count++];
+        *family = family_of(&first->strategy, engine->brief.is_narrow);
+        for (int member = i; member < total; member++) {
+            if (is_of_family(engine, findings_at(&engine->findings, member), family)) {
+                engine->polishers[member] = engine->polished_families + count;
+            }
+        }
+    }
+    return count;
+}
+
+static Status polish_findings(Engine *engine) {
+    sort_findings(&engine->findings);
+    engine->polishers = calloc((size_t)findings_count(&engine->findings) + 1, sizeof *engine->polishers);
+    if (engine->polishers == NULL) {
+        return STATUS_NO_MEMORY;
+    }
+    engine->task = polish_task;
+    Status status = STATUS_OK;
+    int most = POLISHED_FAMILIES_PER_WINNER * engine->options->top;
+    for (int count = 0; status == STATUS_OK && engine->polished_families < most && (count = assign_polishers(engine)) > 0;) {
+        status = run_round(engine, count, 0.9 + 0.1 * engine->polished_families / most);
+        engine->polished_families += count;
+        for (int i = 0; i < findings_count(&engine->findings); i++) {
+            const Finding *finding = findings_at(&engine->findings, i);
+            Family family = family_of(&finding->strategy, engine->brief.is_narrow);
+            leaders_add(&engine->leaders, &family, finding->price);
+        }
+    }
+    free(engine->polishers);
+    return status;
+}
+
 static Status pick_winners(Engine *engine) {
     Buffer *winners = &engine->result->winners;
     sort_findings(&engine->findings);
@@ -181,6 +264,9 @@ static Status run_pass(Engine *engine) {
     buffer_free(&slicings);
     engine->result->cut_short |= engine->brief.space.cut_short;
     drop_losers(engine);
+    if (status == STATUS_OK && !engine->brief.is_probe && !getenv("NOPOLISH")) {
+        status = polish_findings(engine);
+    }
     return status == STATUS_OK ? pick_winners(engine) : status;
 }
 

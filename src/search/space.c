@@ -5,6 +5,8 @@
 #include "meshplan/base/numbers.h"
 #include "search/treatment.h"
 
+enum { CHUNKS_ALL_TRIED = 8 };
+
 bool choices_name(const Choices *choices, int value) {
     for (int i = 0; i < choices->count; i++) {
         if (choices->values[i] == value) {
@@ -189,7 +191,16 @@ static bool offers_chunks(const Space *space, int pp, int vpp) {
         return choices_name(&pins->vpp, vpp) && (pp > 1 || vpp == 1 || choices_name(&pins->pp, 1));
     }
     /* The embedding and the head may have a stage each to themselves. */
-    return vpp == 1 || (pp > 1 && pp * vpp <= space->job->model.layers + 2);
+    int layers = space->job->model.layers;
+    if (vpp <= 1 || pp == 1 || pp * vpp > layers + 2) {
+        return vpp == 1;
+    }
+    /* The longest chunk sets the bubble, so among many chunks one more must shorten it. */
+    bool shortens = vpp <= CHUNKS_ALL_TRIED;
+    for (int ends = 0; ends <= 2; ends++) {
+        shortens |= divide_up(layers + ends, pp * vpp) < divide_up(layers + ends, pp * (vpp - 1));
+    }
+    return shortens;
 }
 
 int space_pipelines(const Space *space, const Strategy *strategy, Pipeline pipelines[PIPELINES_MOST]) {

@@ -60,6 +60,17 @@ void workbench_forget_layouts(Workbench *bench) {
     }
 }
 
+void workbench_take(Workbench *bench, const Slicing *slicing, const Strategy *strategy) {
+    const Space *space = &bench->brief->space;
+    space_set_slicing(space, slicing, &bench->strategy);
+    space_set_depth(space, strategy->pp, &bench->strategy);
+    space_set_sharding(&(StateSharding){strategy->zero, strategy->dp_shard, strategy->offload_optimizer},
+                       &bench->strategy);
+    bench->strategy.schedule = strategy->schedule;
+    bench->strategy.vpp = strategy->vpp;
+    workbench_forget_tables(bench);
+}
+
 const LayerTable *workbench_table(Workbench *bench, int module_set) {
     ModuleVariant *variant = &bench->variants[module_set];
     if (!variant->is_tabulated) {

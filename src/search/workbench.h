@@ -43,6 +43,9 @@ void workbench_forget_layouts(Workbench *bench);
 const LayerTable *workbench_table(Workbench *bench, int module_set);
 const Layout *workbench_layout(Workbench *bench, int module_set);
 
+/* Puts a strategy of this slicing in hand, without its per-stage counts. */
+void workbench_take(Workbench *bench, const Slicing *slicing, const Strategy *strategy);
+
 /* Readies the balancer for the strategy in hand. False when the pinned counts cannot be met, or memory ran out. */
 bool workbench_start_balancer(Workbench *bench, const Treatment *treatment);
 
