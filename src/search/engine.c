@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "meshplan/base/numbers.h"
 
@@ -100,31 +101,40 @@ static Status merge_exploration(Engine *engine, const Exploration *exploration) 
     if (findings_count(&engine->findings) > 2 * engine->findings_kept + FINDINGS_SLACK) {
         drop_losers(engine);
     }
-    stats_merge(&engine->result->stats, &exploration->stats);
+    if (!exploration->is_scout) {
+        stats_merge(&engine->result->stats, &exploration->stats);
+    }
     engine->effort += exploration->effort;
     engine->result->cut_short |= exploration->cut_short;
     return exploration->failed || engine->findings.failed ? STATUS_NO_MEMORY : STATUS_OK;
 }
 
-static Status draft_slicings(Engine *engine, const Slicing *slicings, int count) {
-    Status status = STATUS_OK;
+static bool is_finished(Engine *engine) {
+    if (engine->effort > engine->options->effort_most && !engine->brief.is_exhaustive) {
+        engine->result->cut_short = true;
+        return true;
+    }
+    return engine->brief.is_probe && engine->leaders.count > 0;
+}
+
+/* `progress` has the fractions done at the start and at the end. */
+static Status draft_slicings(Engine *engine, const Buffer *list, bool is_scout, const double progress[2]) {
+    const Slicing *slicings = (const Slicing *)list->data;
+    int count = (int)(list->length / sizeof(Slicing));
+    Status status = list->failed ? STATUS_NO_MEMORY : STATUS_OK;
     engine->task = explore_task;
-    for (int next = 0; next < count && status == STATUS_OK;) {
-        if (engine->brief.is_probe && engine->leaders.count > 0) {
-            break;
-        }
-        if (engine->effort > engine->options->effort_most && !engine->brief.is_exhaustive) {
-            engine->result->cut_short = true;
-            break;
-        }
+    for (int next = 0; next < count && status == STATUS_OK && !is_finished(engine);) {
         /* Early finds prune the most, so the first rounds are short. */
         int size = min_int(count - next, min_int(1 + next / 8, ROUND_MOST));
         for (int i = 0; i < size; i++) {
             Exploration *exploration = &engine->explorations[i];
             buffer_clear(&exploration->findings);
-            *exploration = (Exploration){slicings[next + i], engine->leaders, exploration->findings, {0}, 0, 0, 0};
+            *exploration = (Exploration){.slicing = slicings[next + i],
+                                         .is_scout = is_scout,
+                                         .leaders = engine->leaders,
+                                         .findings = exploration->findings};
         }
-        status = run_round(engine, size, 0.9 * next / count);
+        status = run_round(engine, size, progress[0] + (progress[1] - progress[0]) * next / count);
         for (int i = 0; i < size && status == STATUS_OK; i++) {
             status = merge_exploration(engine, &engine->explorations[i]);
         }
@@ -215,8 +225,21 @@ static int assign_polishers(Engine *engine) {
     return count;
 }
 
+/* The full pass finds the scout's findings again. */
+static void drop_repeats(Buffer *findings) {
+    int kept = 0;
+    for (int i = 0; i < findings_count(findings); i++) {
+        const Finding *finding = findings_at(findings, i);
+        if ((kept == 0 || compare_findings(finding, findings_at(findings, kept - 1)) != 0) && kept++ != i) {
+            *findings_at(findings, kept - 1) = *finding;
+        }
+    }
+    findings->length = (size_t)kept * sizeof(Finding);
+}
+
 static Status polish_findings(Engine *engine) {
     sort_findings(&engine->findings);
+    drop_repeats(&engine->findings);
     engine->polishers = calloc((size_t)findings_count(&engine->findings) + 1, sizeof *engine->polishers);
     if (engine->polishers == NULL) {
         return STATUS_NO_MEMORY;
@@ -255,11 +278,43 @@ static Status pick_winners(Engine *engine) {
     return winners->failed ? STATUS_NO_MEMORY : STATUS_OK;
 }
 
+
+/* A first look at the plain slicings gives a cutoff, and moves those of the leaders to the front. */
+static Status scout(Engine *engine, Buffer *list) {
+    Slicing *slicings = (Slicing *)list->data;
+    size_t count = list->length / sizeof(Slicing);
+    Buffer plain = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (slicing_is_plain(&engine->brief.space, &slicings[i])) {
+            buffer_append(&plain, &slicings[i], sizeof slicings[i]);
+        }
+    }
+    Status status = draft_slicings(engine, &plain, true, (const double[]){0, 0.1});
+    buffer_free(&plain);
+    size_t front = 0;
+    for (int leader = 0; leader < engine->leaders.count; leader++) {
+        const Family *family = &engine->leaders.entries[leader].family;
+        for (size_t i = front; i < count; i++) {
+            Slicing slicing = slicings[i];
+            if (slicing.tp == family->tp && slicing.cp == family->cp && slicing.ep == family->ep &&
+                slicing_is_plain(&engine->brief.space, &slicing)) {
+                memmove(&slicings[front + 1], &slicings[front], (i - front) * sizeof slicing);
+                slicings[front++] = slicing;
+            }
+        }
+    }
+    
+    return status;
+}
+
 static Status run_pass(Engine *engine) {
     Buffer slicings = {0};
     Status status = space_slicings(&engine->brief.space, &slicings);
+    if (status == STATUS_OK && !engine->brief.is_exhaustive) {
+        status = scout(engine, &slicings);
+    }
     if (status == STATUS_OK) {
-        status = draft_slicings(engine, (const Slicing *)slicings.data, (int)(slicings.length / sizeof(Slicing)));
+        status = draft_slicings(engine, &slicings, false, (const double[]){0.1, 0.9});
     }
     buffer_free(&slicings);
     engine->result->cut_short |= engine->brief.space.cut_short;
@@ -285,9 +340,7 @@ Status engine_run(const JobSpec *spec, const Calibration *calibration, const Sea
     brief->is_exhaustive = control->exhaustive;
     brief->is_narrow = options->is_narrow;
     brief->is_probe = options->is_probe;
-    cost_context_init(&brief->context, &spec->job, calibration, &built_in_constants);
-    layer_pattern_init(&brief->pattern, &brief->context);
-    Status status = space_init(&brief->space, spec, &brief->context);
+    Status status = brief_init(brief, spec, calibration);
     brief->space.offloads_optimizer &= !options->withholds_optimizer_offload;
     if (status == STATUS_OK) {
         status = run_pass(engine);

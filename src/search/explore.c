@@ -13,6 +13,10 @@ static const char TOO_LARGE[] = "out_of_memory";
 enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60 };
 static const int64_t SLICING_EFFORT_MOST = 400000000;
 
+enum { SCOUTED_VPP = 4 };
+/* For a kernel whose last wave makes a larger micro-batch a little dearer. */
+static const double SIZE_ALLOWANCE = 0.97;
+
 void stats_reject(SearchStats *stats, const char *reason, int64_t count) {
     int index = 0;
     while (index < stats->reason_count && stats->rejected[index].reason != reason) {
@@ -266,13 +270,18 @@ static int compare_leaves(const void *a, const void *b) {
     return left->sharding != right->sharding ? left->sharding - right->sharding : left->pipeline - right->pipeline;
 }
 
+static bool starts_group(const StateSharding *shardings, int index) {
+    const StateSharding *sharding = &shardings[index];
+    return index == 0 || sharding->zero != sharding[-1].zero ||
+           sharding->offload_optimizer != sharding[-1].offload_optimizer;
+}
+
 static void explore_shardings(Explorer *explorer) {
     Workbench *bench = explorer->bench;
     buffer_clear(&bench->leaves);
     for (int i = 0; i < explorer->sharding_count; i++) {
         const StateSharding *sharding = &bench->shardings[i];
-        if (i == 0 || sharding->zero != sharding[-1].zero ||
-            sharding->offload_optimizer != sharding[-1].offload_optimizer) {
+        if (starts_group(bench->shardings, i)) {
             explorer->is_hopeless = false;
             explorer->least_tail_s[0] = explorer->least_tail_s[1] = INFINITY;
         }
@@ -313,26 +322,90 @@ static double depth_floor_s(Explorer *explorer) {
     return least_s;
 }
 
-static void explore_depth(Explorer *explorer, int pp) {
+/* What is known of one pp across the micro-batches. */
+typedef struct {
+    int64_t layouts;
+    bool is_hopeless; /* a smaller micro-batch was over in every layout */
+} Depth;
+
+static void list_choices(Explorer *explorer) {
     Workbench *bench = explorer->bench;
-    if (explorer->strategy->pp == 1 && explorer->space->job->training.frozen_layers > 0) {
+    int shardings = space_shardings(explorer->space, explorer->strategy, bench->shardings);
+    int pipelines = space_pipelines(explorer->space, explorer->strategy, bench->pipelines);
+    explorer->sharding_count = explorer->pipeline_count = 0;
+    for (int i = 0; i < shardings; i++) {
+        const StateSharding *sharding = &bench->shardings[i];
+        if (!explorer->out->is_scout || (starts_group(bench->shardings, i) && sharding->zero > 0)) {
+            bench->shardings[explorer->sharding_count++] = *sharding;
+        }
+    }
+    for (int i = 0; i < pipelines; i++) {
+        if (!explorer->out->is_scout || bench->pipelines[i].vpp <= 2 || bench->pipelines[i].vpp == SCOUTED_VPP) {
+            bench->pipelines[explorer->pipeline_count++] = bench->pipelines[i];
+        }
+    }
+}
+
+static int64_t count_rejected(const SearchStats *stats, const char *reason) {
+    for (int i = 0; i < stats->reason_count; i++) {
+        if (stats->rejected[i].reason == reason) {
+            return stats->rejected[i].count;
+        }
+    }
+    return 0;
+}
+
+static bool is_table_pruned(Explorer *explorer, double floor_s) {
+    return must_stop(explorer) || is_pruned(explorer, (Price){0, floor_s}, false);
+}
+
+/* `floor_s` holds for every micro-batch. */
+static void explore_depth(Explorer *explorer, int pp, Depth *depth, double floor_s) {
+    Workbench *bench = explorer->bench;
+    if ((explorer->strategy->pp == 1) != (pp == 1) && explorer->space->job->training.frozen_layers > 0) {
         workbench_forget_tables(bench);
     }
     const char *reason = space_set_depth(explorer->space, pp, explorer->strategy);
-    explorer->sharding_count = space_shardings(explorer->space, explorer->strategy, bench->shardings);
-    explorer->pipeline_count = space_pipelines(explorer->space, explorer->strategy, bench->pipelines);
-    int64_t layouts = (int64_t)explorer->sharding_count * explorer->pipeline_count;
-    explorer->out->stats.space += layouts;
-    bench->balancer.effort += CHECK_EFFORT;
-    if (reason == NULL && layouts > 0 &&
-        (must_stop(explorer) || is_pruned(explorer, (Price){0, depth_floor_s(explorer)}, false))) {
+    if (depth->layouts < 0) {
+        list_choices(explorer);
+        depth->layouts = (int64_t)explorer->sharding_count * explorer->pipeline_count;
+    }
+    explorer->out->stats.space += depth->layouts;
+    if (reason == NULL && (depth->is_hopeless || depth->layouts == 0)) {
+        reason = TOO_LARGE;
+    } else if (reason == NULL &&
+               (is_table_pruned(explorer, floor_s) ||
+                is_table_pruned(explorer, floor_of_table_s(&explorer->brief->context, workbench_table(bench, 0),
+                                                           explorer->strategy, NULL)))) {
         reason = TOO_SLOW;
+    } else if (reason == NULL) {
+        list_choices(explorer);
+        reason = is_table_pruned(explorer, depth_floor_s(explorer)) ? TOO_SLOW : NULL;
     }
     if (reason != NULL) {
-        reject(explorer, reason, layouts);
-    } else {
-        explore_shardings(explorer);
+        reject(explorer, reason, depth->layouts);
+        return;
     }
+    int64_t too_large = count_rejected(&explorer->out->stats, TOO_LARGE);
+    explore_shardings(explorer);
+    depth->is_hopeless = count_rejected(&explorer->out->stats, TOO_LARGE) - too_large == depth->layouts &&
+                         !explorer->brief->is_exhaustive;
+}
+
+/*
+ * With the built-in kernels and links, a token costs no more in a larger micro-batch, so the largest one bounds them
+ * all. A calibration's measured tables give no such promise.
+ */
+static double floor_of_all_sizes_s(Explorer *explorer, const Values *sizes) {
+    if (sizes->count < 3 || explorer->brief->context.calibration != NULL) {
+        return 0;
+    }
+    Workbench *bench = explorer->bench;
+    explorer->strategy->micro_batch = sizes->values[sizes->count - 1];
+    explorer->strategy->pp = 1;
+    workbench_forget_tables(bench);
+    return SIZE_ALLOWANCE *
+           floor_of_table_s(&explorer->brief->context, workbench_table(bench, 0), explorer->strategy, NULL);
 }
 
 void explore_slicing(Workbench *bench, Exploration *exploration) {
@@ -344,11 +417,24 @@ void explore_slicing(Workbench *bench, Exploration *exploration) {
     bench->balancer.effort = 0;
     bench->balancer.failed = false;
     space_set_slicing(explorer.space, &exploration->slicing, explorer.strategy);
-    workbench_forget_tables(bench);
-    Values depths;
-    space_depths(explorer.space, explorer.strategy, &depths);
-    for (int i = 0; i < depths.count; i++) {
-        explore_depth(&explorer, depths.values[i]);
+    Values sizes;
+    Values pps;
+    space_micro_batches(explorer.space, &exploration->slicing, &sizes);
+    space_depths(explorer.space, explorer.strategy, &pps);
+    if (exploration->is_scout || (explorer.brief->is_probe && sizes.count > 0 && sizes.values[0] == 1)) {
+        sizes.count = min_int(sizes.count, 1);
+    }
+    Depth depths[PIPELINE_MAX_RANKS];
+    for (int i = 0; i < pps.count; i++) {
+        depths[i] = (Depth){.layouts = -1};
+    }
+    double floor_s = pps.count > 0 ? floor_of_all_sizes_s(&explorer, &sizes) : 0;
+    for (int size = 0; size < sizes.count; size++) {
+        explorer.strategy->micro_batch = exploration->slicing.micro_batch = sizes.values[size];
+        workbench_forget_tables(bench);
+        for (int i = 0; i < pps.count; i++) {
+            explore_depth(&explorer, pps.values[i], &depths[i], floor_s);
+        }
     }
     exploration->effort = bench->balancer.effort;
     exploration->failed = bench->balancer.failed || exploration->findings.failed;

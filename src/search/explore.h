@@ -15,6 +15,7 @@ typedef struct {
 /* The input and output of one task. */
 typedef struct {
     Slicing slicing;
+    bool is_scout; /* a quick look at a few layouts, for a first cutoff */
     Leaders leaders;
     Buffer findings; /* of Finding */
     SearchStats stats;

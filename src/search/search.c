@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/advice.h"
 #include "search/engine.h"
 
 /* In the units of Balancer.effort: some seconds of one core. */
@@ -151,6 +152,9 @@ static Status run_search(Search *search, PassResult *pass) {
     enter_baseline(search);
     if (result->candidate_count == 0 && findings_count(&pass->winners) > 0) {
         status = estimate_into(search, &findings_at(&pass->winners, 0)->strategy, &result->closest);
+    }
+    if (result->candidate_count == 0 && status == STATUS_OK) {
+        status = advice_write(search->spec, search->calibration, search->control, result);
     }
     return status;
 }

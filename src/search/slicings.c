@@ -29,7 +29,7 @@ static int doublings(int value) {
 /* Only an order of visits: early finds prune more, and a work limit cuts the end. */
 static int oddness(const Job *job, const Slicing *s) {
     int beyond_node = doublings(divide_up(s->tp, job->cluster.devices_per_node));
-    return doublings(s->cp) + doublings(s->micro_batch) + 2 * beyond_node + doublings(s->etp) +
+    return doublings(s->cp) +  2 * beyond_node + doublings(s->etp) +
            (s->tp > 1 && !s->sequence_parallel) + (s->cp_algo != CP_RING) + doublings(s->seq_splits);
 }
 
@@ -89,23 +89,6 @@ static void list_sequence_splits(Lister *lister) {
     }
 }
 
-static void list_micro_batches(Lister *lister) {
-    const Space *space = lister->space;
-    const SearchSpace *pins = space->pins;
-    Slicing *s = &lister->slicing;
-    int ranks = space->job->cluster.devices / s->tp / s->cp;
-    int least_dp = divide_up(ranks, PIPELINE_MAX_RANKS);
-    for (int i = 0; i < space->batch_divisors.count; i++) {
-        s->micro_batch = space->batch_divisors.values[i];
-        /* Cutting two sequences in half holds as many tokens as one whole sequence, and adds traffic. */
-        bool asks_for_cp = pins->cp.count + pins->dp.count + pins->cp_algo.count + pins->ulysses_degree.count > 0;
-        bool is_usual = (asks_for_cp || greatest_common_divisor(s->cp, s->micro_batch) == 1) &&
-                        s->micro_batch <= max_int(1, space->job->training.global_batch / least_dp);
-        if (offers(&pins->micro_batch, s->micro_batch, is_usual)) {
-            list_sequence_splits(lister);
-        }
-    }
-}
 
 static void list_windows(Lister *lister) {
     const Space *space = lister->space;
@@ -116,7 +99,7 @@ static void list_windows(Lister *lister) {
         s->cp_window = space->device_divisors.values[i];
         bool is_usual = s->cp_window == 1 || (space->can->cp_window && s->cp_window <= in_node && in_node < ring);
         if (ring % s->cp_window == 0 && offers(&space->pins->cp_window, s->cp_window, is_usual)) {
-            list_micro_batches(lister);
+            list_sequence_splits(lister);
         }
     }
 }
@@ -194,7 +177,7 @@ static int compare_ranked(const void *a, const void *b) {
 
 Status space_slicings(Space *space, Buffer *slicings) {
     Buffer ranked = {0};
-    list_tp(&(Lister){.space = space, .slicings = &ranked});
+    list_tp(&(Lister){.space = space, .slicings = &ranked, .slicing.micro_batch = 1});
     size_t count = ranked.length / sizeof(Ranked);
     if (count > 0) {
         qsort(ranked.data, count, sizeof(Ranked), compare_ranked);
@@ -205,4 +188,27 @@ Status space_slicings(Space *space, Buffer *slicings) {
     bool failed = ranked.failed || slicings->failed;
     buffer_free(&ranked);
     return failed ? STATUS_NO_MEMORY : STATUS_OK;
+}
+
+void space_micro_batches(const Space *space, const Slicing *slicing, Values *sizes) {
+    const SearchSpace *pins = space->pins;
+    int least_dp = divide_up(space->job->cluster.devices / slicing->tp / slicing->cp, PIPELINE_MAX_RANKS);
+    bool asks_for_cp = pins->cp.count + pins->dp.count + pins->cp_algo.count + pins->ulysses_degree.count > 0;
+    sizes->count = 0;
+    for (int i = 0; i < space->batch_divisors.count; i++) {
+        int size = space->batch_divisors.values[i];
+        /* Cutting two sequences in half holds as many tokens as one whole sequence, and adds traffic. */
+        bool is_usual = (asks_for_cp || greatest_common_divisor(slicing->cp, size) == 1) &&
+                        size <= max_int(1, space->job->training.global_batch / least_dp);
+        if (offers(&pins->micro_batch, size, is_usual)) {
+            sizes->values[sizes->count++] = size;
+        }
+    }
+}
+
+bool slicing_is_plain(const Space *space, const Slicing *s) {
+    const Strategy degrees = {.tp = s->tp, .cp = s->cp};
+    return s->sequence_parallel == rules_usual_sequence_parallel(space->job, &degrees) && s->cp_window == 1 &&
+           (s->cp == 1 || s->cp_algo == rules_usual_cp_algo(space->job->training.framework)) &&
+           s->etp == (s->ep == 1 && space->job->model.moe.experts > 0 ? s->tp : 1) && s->seq_splits == 1;
 }

@@ -62,8 +62,14 @@ bool choices_allow(const Choices *choices, int value);
 /* Whether the spec names this very value. */
 bool choices_name(const Choices *choices, int value);
 
-/* Appends every Slicing, the more usual ones first. */
+/* Appends every Slicing with a micro-batch of one, the more usual ones first. */
 Status space_slicings(Space *space, Buffer *slicings);
+
+/* The micro-batches to try with it, in rising order. */
+void space_micro_batches(const Space *space, const Slicing *slicing, Values *sizes);
+
+/* Whether its keys beside tp, cp and ep are what a strategy has by default. */
+bool slicing_is_plain(const Space *space, const Slicing *slicing);
 
 /* Sets the slicing's keys. */
 void space_set_slicing(const Space *space, const Slicing *slicing, Strategy *strategy);

@@ -12,6 +12,12 @@ enum { TABLE_EFFORT = 2000, LAYOUT_EFFORT = 300 };
 /* Where the spec does not say, a node is taken to have this much host memory to spare for each byte on its devices. */
 static const double ASSUMED_HOST_SHARE = 1.5;
 
+Status brief_init(Brief *brief, const JobSpec *spec, const Calibration *calibration) {
+    cost_context_init(&brief->context, &spec->job, calibration, &built_in_constants);
+    layer_pattern_init(&brief->pattern, &brief->context);
+    return space_init(&brief->space, spec, &brief->context);
+}
+
 static double host_limit_bytes(const Space *space) {
     const Cluster *cluster = &space->job->cluster;
     double node_gib = cluster->host_memory_gib;

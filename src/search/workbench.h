@@ -13,6 +13,9 @@ typedef struct {
     bool is_probe;
 } Brief;
 
+/* Keeps the pointers. Whether or not it fails, the space needs space_free. */
+Status brief_init(Brief *brief, const JobSpec *spec, const Calibration *calibration);
+
 typedef struct {
     LayerTable table;
     Layout layout;

@@ -1,0 +1,375 @@
+#include "search/advice.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "meshplan/base/numbers.h"
+#include "meshplan/base/text.h"
+#include "search/engine.h"
+
+/* In the units of Balancer.effort. A trial that is cut short only costs its suggestion. */
+static const int64_t TRIAL_EFFORT_MOST = 15000000;
+
+enum { SHORTEST_SEQUENCE = 256, LORA_RANK = 16, NEAR_COUNTS = 8 };
+
+typedef struct {
+    const JobSpec *spec;
+    const Calibration *calibration;
+    SearchControl control;
+    Notes *advice;
+    Status status;
+    JobSpec trial;
+    Strategy found; /* by the last trial that had a plan */
+} Adviser;
+
+static JobSpec *start_trial(Adviser *adviser) {
+    adviser->trial = *adviser->spec;
+    return &adviser->trial;
+}
+
+static bool has_plan(Adviser *adviser) {
+    if (adviser->status != STATUS_OK) {
+        return false;
+    }
+    PassOptions options = {.top = 1, .is_probe = true, .effort_most = TRIAL_EFFORT_MOST, .progress = {0.99, 0.99}};
+    PassResult pass;
+    adviser->status = engine_run(&adviser->trial, adviser->calibration, &adviser->control, &options, &pass);
+    bool found = adviser->status == STATUS_OK && findings_count(&pass.winners) > 0;
+    if (found) {
+        adviser->found = findings_at(&pass.winners, 0)->strategy;
+    }
+    buffer_free(&pass.winners);
+    return found;
+}
+
+static void hint_layout(Adviser *adviser) {
+    const Strategy *s = &adviser->found;
+    char experts[24] = "";
+    if (s->ep > 1) {
+        text_format(experts, sizeof experts, ", ep %d", s->ep);
+    }
+    notes_hint(adviser->advice, "checked with dp %d, tp %d, pp %d, cp %d%s, ZeRO %d, recompute %s%s", s->dp, s->tp, s->pp,
+               s->cp, experts, s->zero, recompute_names[s->recompute],
+               s->offload_optimizer ? " and the optimizer offloaded" : "");
+}
+
+/* Adds the suggestion if the trial has a plan. */
+static bool suggest(Adviser *adviser, const char *code, const char *pointer, const char *change) {
+    if (!has_plan(adviser)) {
+        return false;
+    }
+    notes_add(adviser->advice, code, pointer, "it fits %s", change);
+    hint_layout(adviser);
+    return true;
+}
+
+static void explain_shortfall(const Job *job, const Estimate *closest, Notes *advice) {
+    const RankMemory *memory = &closest->ranks[closest->worst_rank];
+    if (memory->headroom_bytes >= 0) {
+        notes_add(advice, "over_host_memory", "/cluster/host_memory_gib",
+                  "nothing fits: the closest layout offloads %.0f GiB to each node's host, %s",
+                  closest->host_bytes_per_node / BYTES_PER_GIB,
+                  job->cluster.host_memory_gib > 0 ? "which has less" : "more than a host is assumed to have");
+        return;
+    }
+    int largest = 0;
+    for (int part = 1; part < MEMORY_PART_COUNT; part++) {
+        largest = memory->bytes[part] > memory->bytes[largest] ? part : largest;
+    }
+    notes_add(advice, "over_memory", "/cluster",
+              "nothing fits: the closest layout is %.2f GiB over on pipeline rank %d, where it needs %.1f of %.1f GiB"
+              " and a margin of %.1f; the largest part is %s, with %.1f GiB",
+              -memory->headroom_bytes / BYTES_PER_GIB, closest->worst_rank, memory->peak_device_bytes / BYTES_PER_GIB,
+              memory->capacity_bytes / BYTES_PER_GIB, memory->margin_bytes / BYTES_PER_GIB, memory_part_names[largest],
+              memory->bytes[largest] / BYTES_PER_GIB);
+}
+
+#define PIN(name, member) {name, offsetof(SearchSpace, member)}
+
+/* Both Choices and StageChoices start with their count. */
+static const struct {
+    const char *name;
+    size_t offset;
+} pins[] = {
+    PIN("dp", dp),
+    PIN("tp", tp),
+    PIN("pp", pp),
+    PIN("cp", cp),
+    PIN("vpp", vpp),
+    PIN("ep", ep),
+    PIN("etp", etp),
+    PIN("micro_batch", micro_batch),
+    PIN("sequence_parallel", sequence_parallel),
+    PIN("zero", zero),
+    PIN("dp_shard", dp_shard),
+    PIN("cp_algo", cp_algo),
+    PIN("ulysses_degree", ulysses_degree),
+    PIN("cp_window", cp_window),
+    PIN("schedule", schedule),
+    PIN("seq_splits", seq_splits),
+    PIN("recompute", recompute),
+    PIN("recompute_modules", recompute_modules),
+    PIN("shard_recompute_input", shard_recompute_input),
+    PIN("offload/optimizer", offload_optimizer),
+    PIN("stage_layers", stage_layers),
+    PIN("recompute_layers", recompute_layers),
+    PIN("selective_layers", selective_layers),
+    PIN("offload/activation_layers", offload_layers),
+};
+
+static int *pin_count(SearchSpace *search, int pin) {
+    return (int *)((char *)search + pins[pin].offset);
+}
+
+static void suggest_lifting_pins(Adviser *adviser) {
+    int pinned = 0;
+    bool one_is_enough = false;
+    for (int i = 0; i < COUNT_OF(pins); i++) {
+        int *count = pin_count(&start_trial(adviser)->search, i);
+        if (*count > 0) {
+            char pointer[48];
+            char change[80];
+            text_format(pointer, sizeof pointer, "/search/%s", pins[i].name);
+            text_format(change, sizeof change, "when %s is left to the search", pins[i].name);
+            *count = 0;
+            pinned++;
+            one_is_enough |= suggest(adviser, "lift_pin", pointer, change);
+        }
+    }
+    if (pinned > 1 && !one_is_enough) {
+        start_trial(adviser)->search = (SearchSpace){.top = 1};
+        suggest(adviser, "lift_pins", "/search", "when every key is left to the search");
+    }
+}
+
+static bool suggest_devices(Adviser *adviser, int64_t devices) {
+    if (devices < 1 || devices > CLUSTER_MAX_DEVICES) {
+        return false;
+    }
+    char change[48];
+    text_format(change, sizeof change, "on %lld device%s", (long long)devices, devices == 1 ? "" : "s");
+    start_trial(adviser)->job.cluster.devices = (int)devices;
+    return suggest(adviser, devices > adviser->spec->job.cluster.devices ? "more_devices" : "fewer_devices",
+                   "/cluster/devices", change);
+}
+
+/* The next powers of two and the counts halfway between them, which divide more ways than most. */
+static void suggest_more_devices(Adviser *adviser) {
+    const Cluster *cluster = &adviser->spec->job.cluster;
+    int tries = 0;
+    for (int64_t power = 1; power <= CLUSTER_MAX_DEVICES && tries < 2 * NEAR_COUNTS; power *= 2) {
+        for (int64_t devices = power; devices < 2 * power; devices += max_int(1, (int)power / 2)) {
+            bool is_whole = devices < cluster->devices_per_node || devices % cluster->devices_per_node == 0;
+            if (devices > cluster->devices && (is_whole || devices == power)) {
+                tries++;
+                if (suggest_devices(adviser, devices)) {
+                    return;
+                }
+            }
+        }
+    }
+    /* Pinned degrees may need a factor that those counts lack. */
+    for (int64_t times = 2; times <= NEAR_COUNTS && !suggest_devices(adviser, times * cluster->devices); times *= 2) {
+    }
+}
+
+static void suggest_fewer_devices(Adviser *adviser) {
+    const Cluster *cluster = &adviser->spec->job.cluster;
+    int step = cluster->devices > cluster->devices_per_node ? cluster->devices_per_node : 1;
+    int devices = (cluster->devices - 1) / step * step;
+    for (int tries = 0; tries < 4 * NEAR_COUNTS && devices >= 1; tries++, devices -= step) {
+        if (suggest_devices(adviser, devices)) {
+            return;
+        }
+    }
+}
+
+/* The nearest batches, below and above, that a data-parallel degree of this cluster divides. */
+static void suggest_batches(Adviser *adviser) {
+    const Job *job = &adviser->spec->job;
+    int64_t batch = job->training.global_batch;
+    for (int direction = -1; direction <= 1; direction += 2) {
+        int64_t tried = batch;
+        for (int unit = 2; unit <= job->cluster.devices * 4; unit++) {
+            int64_t near = direction < 0 ? (batch - 1) / unit * unit : (batch / unit + 1) * unit;
+            if (job->cluster.devices * 4 % unit != 0 || near < 1 || (near - tried) * direction <= 0) {
+                continue;
+            }
+            char change[48];
+            text_format(change, sizeof change, "with a global batch of %lld", (long long)near);
+            start_trial(adviser)->job.training.global_batch = (int)(tried = near);
+            if (near <= 1 << 24 && suggest(adviser, "other_batch", "/training/global_batch", change)) {
+                break;
+            }
+        }
+    }
+}
+
+static void suggest_shorter_sequence(Adviser *adviser) {
+    int longest = adviser->spec->job.training.seq_len;
+    start_trial(adviser)->job.training.seq_len = SHORTEST_SEQUENCE;
+    if (longest <= SHORTEST_SEQUENCE || !has_plan(adviser)) {
+        return;
+    }
+    int tokens = SHORTEST_SEQUENCE;
+    while (2 * tokens < longest) {
+        tokens *= 2;
+    }
+    for (bool found = false; !found && tokens >= SHORTEST_SEQUENCE; tokens /= 2) {
+        char change[48];
+        text_format(change, sizeof change, "with sequences of %d tokens", tokens);
+        start_trial(adviser)->job.training.seq_len = tokens;
+        found = suggest(adviser, "shorter_sequence", "/training/seq_len", change);
+    }
+}
+
+static void suggest_cluster_changes(Adviser *adviser) {
+    const Cluster *cluster = &adviser->spec->job.cluster;
+    if (cluster->memory_limit_gib.count + cluster->allocator_limit_gib.count > 0) {
+        Cluster *trial = &start_trial(adviser)->job.cluster;
+        trial->memory_limit_gib.count = trial->allocator_limit_gib.count = 0;
+        suggest(adviser, "lift_memory_limit",
+                cluster->memory_limit_gib.count > 0 ? "/cluster/memory_limit_gib" : "/cluster/allocator_limit_gib",
+                "without the memory limit");
+    }
+    start_trial(adviser)->job.cluster.host_memory_gib = 1e6;
+    Estimate *estimate = malloc(sizeof *estimate);
+    if (estimate == NULL) {
+        adviser->status = STATUS_NO_MEMORY;
+    } else if (has_plan(adviser)) {
+        adviser->status = cost_estimate(&adviser->trial.job, &adviser->found, adviser->calibration, estimate, NULL, NULL);
+        if (adviser->status == STATUS_OK) {
+            notes_add(adviser->advice, "more_host_memory", "/cluster/host_memory_gib",
+                      "it fits by offloading, if each node has %.0f GiB of host memory to spare",
+                      estimate->host_bytes_per_node / BYTES_PER_GIB * 1.05 + 1);
+            hint_layout(adviser);
+        }
+    }
+    free(estimate);
+}
+
+/* The presets of the same maker, from the least memory above the present to the most. */
+static void suggest_larger_device(Adviser *adviser) {
+    const Device *present = &adviser->spec->job.cluster.device;
+    for (double above_gib = present->memory_gib * 1.05;;) {
+        const Device *next = NULL;
+        for (int i = 0; i < device_preset_count(); i++) {
+            const Device *device = device_preset_at(i);
+            bool is_kin = device->family == present->family ||
+                          (device->family <= FAMILY_BLACKWELL && present->family < device->family);
+            if (is_kin && device->memory_gib > above_gib && (next == NULL || device->memory_gib < next->memory_gib)) {
+                next = device;
+            }
+        }
+        if (next == NULL) {
+            return;
+        }
+        char change[96];
+        text_format(change, sizeof change, "on as many devices of %.0f GiB, such as %s", next->memory_gib, next->name);
+        start_trial(adviser)->job.cluster.device = *next;
+        if (suggest(adviser, "larger_device", "/cluster/device", change)) {
+            return;
+        }
+        above_gib = next->memory_gib * 1.05;
+    }
+}
+
+static void suggest_leaner_training(Adviser *adviser) {
+    const Training *training = &adviser->spec->job.training;
+    if (!training->flash_attention) {
+        start_trial(adviser)->job.training.flash_attention = true;
+        suggest(adviser, "flash_attention", "/training/flash_attention", "with flash attention");
+    }
+    if (!training->fused_cross_entropy) {
+        start_trial(adviser)->job.training.fused_cross_entropy = true;
+        suggest(adviser, "fused_cross_entropy", "/training/fused_cross_entropy", "with a fused cross-entropy");
+    }
+    bool one_is_enough = false;
+    if (training->grad_dtype == DTYPE_FP32) {
+        start_trial(adviser)->job.training.grad_dtype = DTYPE_BF16;
+        one_is_enough = suggest(adviser, "smaller_dtypes", "/training/grad_dtype", "with gradients in bf16");
+    }
+    if (training->optimizer.state_dtype == DTYPE_FP32) {
+        start_trial(adviser)->job.training.optimizer.state_dtype = DTYPE_BF16;
+        one_is_enough |=
+            suggest(adviser, "smaller_dtypes", "/training/optimizer/state_dtype", "with optimizer states in bf16");
+        adviser->trial.job.training.grad_dtype = DTYPE_BF16;
+        if (!one_is_enough && training->grad_dtype == DTYPE_FP32) {
+            suggest(adviser, "smaller_dtypes", "/training", "with both gradients and optimizer states in bf16");
+        }
+    }
+}
+
+static void suggest_fine_tuning(Adviser *adviser) {
+    Training *trial = &start_trial(adviser)->job.training;
+    if (trial->lora.rank == 0) {
+        trial->lora.rank = LORA_RANK;
+        trial->lora.targets = LORA_Q | LORA_K | LORA_V | LORA_O;
+        if (suggest(adviser, "lora", "/training/lora", "for fine-tuning, with LoRA of rank 16 on q, k, v and o")) {
+            return;
+        }
+    }
+    if (dtype_bytes(trial->lora.base_dtype) > dtype_bytes(DTYPE_NF4)) {
+        trial->lora.base_dtype = DTYPE_NF4;
+        suggest(adviser, "lora_4bit", "/training/lora",
+                adviser->spec->job.training.lora.rank > 0
+                    ? "with the frozen weights in nf4"
+                    : "for fine-tuning, with LoRA of rank 16 on q, k, v and o, and the frozen weights in nf4");
+    }
+}
+
+/* The usual framework for the device has the most ways to split a model. */
+static void suggest_framework(Adviser *adviser) {
+    const Job *job = &adviser->spec->job;
+    Framework usual = job->cluster.device.family == FAMILY_ASCEND ? FRAMEWORK_MINDSPEED : FRAMEWORK_MEGATRON;
+    if (job->training.framework != usual && job->training.framework != FRAMEWORK_GENERIC) {
+        Training *trial = &start_trial(adviser)->job.training;
+        Training defaults = training_defaults(usual, trial->precision);
+        trial->framework = usual;
+        trial->param_dtype = defaults.param_dtype;
+        trial->grad_dtype = defaults.grad_dtype;
+        trial->fused_cross_entropy |= defaults.fused_cross_entropy;
+        char change[48];
+        text_format(change, sizeof change, "with %s as the framework", framework_names[usual]);
+        suggest(adviser, "other_framework", "/training/framework", change);
+    }
+}
+
+Status advice_write(const JobSpec *spec, const Calibration *calibration, const SearchControl *control,
+                    SearchResult *result) {
+    Adviser *adviser = calloc(1, sizeof *adviser);
+    if (adviser == NULL) {
+        return STATUS_NO_MEMORY;
+    }
+    adviser->spec = spec;
+    adviser->calibration = calibration;
+    adviser->control = *control;
+    adviser->control.exhaustive = false;
+    adviser->advice = &result->advice;
+    if (result->closest != NULL) {
+        explain_shortfall(&spec->job, result->closest, adviser->advice);
+    } else {
+        adviser->status = advice_explain_refusal(spec, calibration, adviser->advice);
+    }
+    suggest_lifting_pins(adviser);
+    /* An awkward count of devices can leave only layouts that split the model too little. */
+    bool is_awkward = spec->job.training.global_batch % spec->job.cluster.devices != 0;
+    if (result->closest == NULL) {
+        suggest_batches(adviser);
+        suggest_fewer_devices(adviser);
+    } else if (is_awkward && spec->job.cluster.devices % 8 != 0) {
+        suggest_fewer_devices(adviser);
+    }
+    suggest_more_devices(adviser);
+    if (result->closest != NULL) {
+        suggest_cluster_changes(adviser);
+        suggest_shorter_sequence(adviser);
+        suggest_leaner_training(adviser);
+        suggest_larger_device(adviser);
+        suggest_fine_tuning(adviser);
+    }
+    suggest_framework(adviser);
+    Status status = adviser->status;
+    free(adviser);
+    return status;
+}

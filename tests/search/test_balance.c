@@ -1,0 +1,188 @@
+/* The balancer against brute force, and against every move of one layer. */
+#include <math.h>
+
+#include "meshplan/base/numbers.h"
+#include "search/workbench.h"
+#include "support/search_jobs.h"
+#include "support/suite.h"
+
+enum { SMALL_CASES = 48 };
+
+static JobSpec spec;
+static Brief brief;
+static Step step;
+static Estimate estimate;
+
+typedef struct {
+    Workbench *bench;
+    Strategy strategy;
+    Layout layout;
+    double best_s;
+} BruteForce;
+
+static void try_strategy(BruteForce *brute) {
+    if (rules_check_arithmetic(&spec.job, &brute->strategy, NULL) == STATUS_OK &&
+        rules_check(&spec.job, &brute->strategy, RULES_ALL, NULL) == NULL &&
+        cost_step(&brute->layout, brute->bench->balancer.simulator, &step) == STATUS_OK && step.spare_bytes >= 0) {
+        brute->best_s = min_double(brute->best_s, step.step_time_s);
+    }
+}
+
+/* Every split with no empty stage in the middle, and every count. The rules alone say what the framework has. */
+static void try_stages(BruteForce *brute, int stage, int left) {
+    Strategy *s = &brute->strategy;
+    if (stage == strategy_stages(s)) {
+        try_strategy(brute);
+        return;
+    }
+    bool is_last = stage + 1 == strategy_stages(s);
+    for (int layers = is_last ? left : stage > 0; layers <= left; layers++) {
+        s->stage_layers[stage] = (uint16_t)layers;
+        for (int first = 0; first <= (s->recompute != RECOMPUTE_NONE ? layers : 0); first++) {
+            s->recompute_layers[stage] = (uint16_t)first;
+            for (int second = 0; second <= (s->recompute == RECOMPUTE_FULL ? layers - first : 0); second++) {
+                s->selective_layers[stage] = (uint16_t)second;
+                for (int third = 0; third <= brief.space.can->offload_activations * (layers - first - second); third++) {
+                    s->offload_layers[stage] = (uint16_t)third;
+                    try_stages(brute, stage + 1, left - layers);
+                }
+            }
+        }
+    }
+}
+
+static double brute_force_s(Workbench *bench) {
+    static BruteForce brute;
+    brute = (BruteForce){.bench = bench, .strategy = bench->strategy, .best_s = INFINITY};
+    brute.strategy.recompute_modules = brief.space.module_sets[1];
+    cost_layout_init(&brute.layout, &brief.context, workbench_table(bench, 1), &brute.strategy);
+    for (Recompute recompute = RECOMPUTE_NONE; recompute <= RECOMPUTE_FULL; recompute++) {
+        brute.strategy.recompute = recompute;
+        try_stages(&brute, 0, spec.job.model.layers);
+    }
+    return brute.best_s;
+}
+
+static double balanced_s(Workbench *bench) {
+    double best_s = INFINITY;
+    for (int i = 0; i < treatment_count(&brief.space); i++) {
+        const Treatment *treatment = treatment_at(&brief.space, i);
+        if (treatment_set(&brief.space, treatment, &bench->strategy) != NULL ||
+            !workbench_start_balancer(bench, treatment)) {
+            continue;
+        }
+        balancer_draft(&bench->balancer, INFINITY);
+        Price price = balancer_polish(&bench->balancer);
+        Strategy chosen;
+        if (price.over_bytes == 0 && workbench_read_strategy(bench, &chosen) == NULL) {
+            ck_assert_int_eq(cost_estimate(&spec.job, &chosen, NULL, &estimate, NULL, NULL), STATUS_OK);
+            ck_assert(estimate.fits);
+            ck_assert_double_eq_tol(estimate.step_time_s, price.time_s, 1e-9 * price.time_s);
+            best_s = min_double(best_s, price.time_s);
+        }
+    }
+    return best_s;
+}
+
+/* Leaves each rank from a little less to a little more than the even split needs with everything stored. */
+static void draw_limits(Random *random, Strategy *even) {
+    strategy_split_layers(spec.job.model.layers, strategy_stages(even), even->stage_layers);
+    ck_assert_int_eq(cost_estimate(&spec.job, even, NULL, &estimate, NULL, NULL), STATUS_OK);
+    spec.job.cluster.memory_limit_gib.count = even->pp;
+    for (int rank = 0; rank < even->pp; rank++) {
+        const RankMemory *memory = &estimate.ranks[rank];
+        double needed_bytes = memory->capacity_bytes - memory->headroom_bytes - memory->margin_bytes;
+        double change_bytes = (0.9 * random_unit(random) - 0.5) * memory->bytes[MEMORY_ACTIVATIONS];
+        spec.job.cluster.memory_limit_gib.values[rank] = (needed_bytes + change_bytes) * 1.01 / BYTES_PER_GIB;
+    }
+}
+
+START_TEST(equals_brute_force) {
+    static const Framework frameworks[] = {FRAMEWORK_MEGATRON, FRAMEWORK_MINDSPEED, FRAMEWORK_MINDFORMERS,
+                                           FRAMEWORK_GENERIC};
+    static const struct {
+        ScheduleKind schedule;
+        int pp, vpp;
+    } shapes[] = {{SCHEDULE_1F1B, 2, 1}, {SCHEDULE_1F1B, 3, 1}, {SCHEDULE_INTERLEAVED, 2, 2}};
+    Random random = {(uint64_t)_i + 1};
+    Framework framework = frameworks[_i % COUNT_OF(frameworks)];
+    int shape = _i / COUNT_OF(frameworks) % COUNT_OF(shapes);
+    random_small_spec(&random, framework, framework == FRAMEWORK_GENERIC ? 5 : 7, &spec);
+    spec.job.cluster.devices = shapes[shape].pp;
+    spec.job.cluster.host_memory_gib = 1e6;
+    spec.job.cluster.device.memory_gib = 1000;
+    spec.job.training.global_batch = 6;
+    spec.search.recompute_modules = (Choices){1, {MODULE_NORM}};
+    const Slicing whole = {1, 1, 1, 1, 1, 1, 1, 1, CP_RING, false};
+    const Strategy degrees = {.pp = shapes[shape].pp,
+                              .vpp = shapes[shape].vpp,
+                              .schedule = shapes[shape].schedule,
+                              .zero = 1,
+                              .dp_shard = 1};
+    ck_assert_int_eq(brief_init(&brief, &spec, NULL), STATUS_OK);
+    Workbench *bench = workbench_new(&brief);
+    workbench_take(bench, &whole, &degrees);
+    Strategy even = bench->strategy;
+    draw_limits(&random, &even);
+    double expected_s = brute_force_s(bench);
+    double found_s = balanced_s(bench);
+    ck_assert_msg(found_s == expected_s || fabs(found_s - expected_s) < 1e-8 * found_s, "%.9g, not %.9g", found_s,
+                  expected_s);
+    workbench_free(bench);
+    space_free(&brief.space);
+}
+
+/* A stage's counts stay as they are, as far as its layers reach; one that was recomputed throughout still is. */
+static void resize_stage(Strategy *s, int stage, int change, bool per_stage) {
+    int count = 0;
+    for (int other = 0; other < strategy_stages(s); other++) {
+        count = max_int(count, per_stage && other != stage ? 0 : s->recompute_layers[other]);
+    }
+    bool covers_all = s->recompute == RECOMPUTE_SELECTIVE && !per_stage;
+    int layers = s->stage_layers[stage] = (uint16_t)(s->stage_layers[stage] + change);
+    s->recompute_layers[stage] = (uint16_t)(covers_all ? layers : min_int(count, layers));
+    s->selective_layers[stage] = (uint16_t)min_int(s->selective_layers[stage], layers - s->recompute_layers[stage]);
+}
+
+START_TEST(moving_one_layer_never_helps) {
+    static const int sizes[][2] = {{61, 8}, {30, 4}, {43, 6}};
+    static const char *const frameworks[] = {"megatron", "mindformers"};
+    static const char *const variants[] = {
+        "", ", 'mtp_layers': 1, 'moe': {'experts': 4, 'top_k': 2, 'expert_ffn_hidden': 2048, 'dense_layers': 3}"};
+    int stages = sizes[_i % 3][1];
+    spec_from_text(&spec,
+                   "{'model': {'base': 'llama-3.1-8b', 'layers': %d%s},"
+                   " 'cluster': {'device': {'base': 'h100-sxm-80gb', 'memory_gib': 200}, 'devices': %d},"
+                   " 'training': {'framework': '%s', 'seq_len': 8192, 'global_batch': 32},"
+                   " 'search': {'top': 1, 'pp': %d, 'vpp': 1, 'schedule': '1f1b', 'micro_batch': 1}}",
+                   sizes[_i % 3][0], variants[_i / 6 % 2], stages, frameworks[_i / 3 % 2], stages);
+    if (_i >= 12) {
+        ck_assert(squeeze_memory(&spec, 0.7));
+    }
+    static SearchResult result;
+    search_or_fail(&spec, NULL, &result);
+    ck_assert_int_eq(result.candidate_count, 1);
+    const Estimate *best = &result.candidates[0];
+    int compared = 0;
+    for (int move = 0; move < stages * stages; move++) {
+        Strategy moved = best->strategy;
+        if (move / stages == move % stages || moved.stage_layers[move / stages] == 0) {
+            continue;
+        }
+        bool per_stage = rules_abilities(spec.job.training.framework)->recompute_per_stage;
+        resize_stage(&moved, move % stages, 1, per_stage);
+        resize_stage(&moved, move / stages, -1, per_stage);
+        ck_assert_int_eq(cost_estimate(&spec.job, &moved, NULL, &estimate, NULL, NULL), STATUS_OK);
+        if (estimate.fits && estimate.launchable) {
+            ck_assert_double_ge(estimate.step_time_s, best->step_time_s * (1 - 1e-8));
+            compared++;
+        }
+    }
+    ck_assert(compared > 0 || _i >= 12);
+    search_result_free(&result);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, equals_brute_force, 0, SMALL_CASES);
+    tcase_add_loop_test(tests, moving_one_layer_never_helps, 0, 24);
+}
