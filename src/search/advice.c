@@ -10,7 +10,7 @@
 /* In the units of Balancer.effort. A trial that is cut short only costs its suggestion. */
 static const int64_t TRIAL_EFFORT_MOST = 15000000;
 
-enum { SHORTEST_SEQUENCE = 256, LORA_RANK = 16, NEAR_COUNTS = 8 };
+enum { SHORTEST_SEQUENCE = 256, LARGEST_BATCH = 1 << 24, LORA_RANK = 16, NEAR_COUNTS = 8 };
 
 typedef struct {
     const JobSpec *spec;
@@ -48,8 +48,8 @@ static void hint_layout(Adviser *adviser) {
     if (s->ep > 1) {
         text_format(experts, sizeof experts, ", ep %d", s->ep);
     }
-    notes_hint(adviser->advice, "checked with dp %d, tp %d, pp %d, cp %d%s, ZeRO %d, recompute %s%s", s->dp, s->tp, s->pp,
-               s->cp, experts, s->zero, recompute_names[s->recompute],
+    notes_hint(adviser->advice, "checked with dp %d, tp %d, pp %d, cp %d%s, ZeRO %d, recompute %s%s", s->dp, s->tp,
+               s->pp, s->cp, experts, s->zero, recompute_names[s->recompute],
                s->offload_optimizer ? " and the optimizer offloaded" : "");
 }
 
@@ -84,7 +84,8 @@ static void explain_shortfall(const Job *job, const Estimate *closest, Notes *ad
               memory->bytes[largest] / BYTES_PER_GIB);
 }
 
-#define PIN(name, member) {name, offsetof(SearchSpace, member)}
+#define PIN(name, member)                                                                                              \
+    { name, offsetof(SearchSpace, member) }
 
 /* Both Choices and StageChoices start with their count. */
 static const struct {
@@ -184,21 +185,34 @@ static void suggest_fewer_devices(Adviser *adviser) {
     }
 }
 
-/* The nearest batches, below and above, that a data-parallel degree of this cluster divides. */
+/* The nearest batch in that direction which one of the device count's divisors newly divides; 0 when there is none. */
+static int next_batch(const Job *job, const Values *divisors, int beyond, int direction, int least_unit) {
+    int nearest = 0;
+    for (int i = 0; i < divisors->count; i++) {
+        int unit = divisors->values[i];
+        int near = direction < 0 ? (beyond - 1) / unit * unit : (beyond / unit + 1) * unit;
+        if (unit >= least_unit && job->training.global_batch % unit != 0 && near > 0 && near <= LARGEST_BATCH &&
+            (nearest == 0 || (near - nearest) * direction < 0)) {
+            nearest = near;
+        }
+    }
+    return nearest;
+}
+
+/* The nearest batches below and above. After some misses, only larger and larger divisors are tried. */
 static void suggest_batches(Adviser *adviser) {
     const Job *job = &adviser->spec->job;
-    int64_t batch = job->training.global_batch;
+    Values divisors;
+    values_list_divisors(job->cluster.devices, &divisors);
     for (int direction = -1; direction <= 1; direction += 2) {
-        int64_t tried = batch;
-        for (int unit = 2; unit <= job->cluster.devices * 4; unit++) {
-            int64_t near = direction < 0 ? (batch - 1) / unit * unit : (batch / unit + 1) * unit;
-            if (job->cluster.devices * 4 % unit != 0 || near < 1 || (near - tried) * direction <= 0) {
-                continue;
-            }
+        int batch = job->training.global_batch;
+        for (int tries = 0; tries < 3 * NEAR_COUNTS; tries++) {
+            int least_unit = min_int(job->cluster.devices, 1 << max_int(0, tries - NEAR_COUNTS));
+            batch = next_batch(job, &divisors, batch, direction, least_unit);
             char change[48];
-            text_format(change, sizeof change, "with a global batch of %lld", (long long)near);
-            start_trial(adviser)->job.training.global_batch = (int)(tried = near);
-            if (near <= 1 << 24 && suggest(adviser, "other_batch", "/training/global_batch", change)) {
+            text_format(change, sizeof change, "with a global batch of %d", batch);
+            start_trial(adviser)->job.training.global_batch = batch;
+            if (batch == 0 || suggest(adviser, "other_batch", "/training/global_batch", change)) {
                 break;
             }
         }
@@ -237,7 +251,8 @@ static void suggest_cluster_changes(Adviser *adviser) {
     if (estimate == NULL) {
         adviser->status = STATUS_NO_MEMORY;
     } else if (has_plan(adviser)) {
-        adviser->status = cost_estimate(&adviser->trial.job, &adviser->found, adviser->calibration, estimate, NULL, NULL);
+        adviser->status =
+            cost_estimate(&adviser->trial.job, &adviser->found, adviser->calibration, estimate, NULL, NULL);
         if (adviser->status == STATUS_OK) {
             notes_add(adviser->advice, "more_host_memory", "/cluster/host_memory_gib",
                       "it fits by offloading, if each node has %.0f GiB of host memory to spare",

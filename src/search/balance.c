@@ -55,7 +55,7 @@ static double mean_layer_s(const Layout *layout, Keep keep) {
 
 /* Selective recomputation comes first if it is cheaper; of the two that free a whole layer, the cheaper is enough. */
 static void choose_tiers(Balancer *balancer) {
-    const CountRule *rules = balancer->treatment->rules;
+    const CountRule *rules = balancer->treatment.rules;
     Keep whole = rules[KEEP_OFFLOADED] == COUNT_FREE ? KEEP_OFFLOADED : KEEP_FULL;
     if (rules[KEEP_FULL] == COUNT_FREE &&
         mean_layer_s(balancer->layout, KEEP_FULL) <= mean_layer_s(balancer->layout, whole)) {
@@ -74,7 +74,7 @@ static void choose_tiers(Balancer *balancer) {
 
 static void weigh_ends(Balancer *balancer) {
     const Layout *layout = balancer->layout;
-    const CountRule *rules = balancer->treatment->rules;
+    const CountRule *rules = balancer->treatment.rules;
     Keep keep = rules[KEEP_FULL] == COUNT_REST        ? KEEP_FULL
                 : rules[KEEP_SELECTIVE] == COUNT_REST ? KEEP_SELECTIVE
                                                       : KEEP_STORED;
@@ -96,7 +96,7 @@ bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *t
     int layers = layout->context->job->model.layers;
     int stages = balancer->stages = layout->shape.pp * layout->shape.vpp;
     balancer->layout = layout;
-    balancer->treatment = treatment;
+    balancer->treatment = treatment_adapt(balancer->space, treatment, layout->strategy);
     balancer->moments = moments;
     balancer->is_thorough = false;
     memset(balancer->shared, 0, sizeof balancer->shared);
@@ -129,6 +129,25 @@ void balancer_place(Balancer *balancer, bool *moved) {
     }
 }
 
+void balancer_fill_stage(Balancer *balancer, int stage, const int counts[KEEP_COUNT]) {
+    int wanted[KEEP_COUNT];
+    memcpy(wanted, counts, sizeof wanted);
+    int chunks = balancer->treatment.dealt_chunks;
+    if (chunks > 1) {
+        wanted[KEEP_FULL] = (counts[KEEP_FULL] + chunks - 1 - stage / balancer->layout->shape.pp) / chunks;
+    }
+    balancer->contents[stage] =
+        treatment_content(&balancer->treatment, stage, balancer->first_layers[stage], balancer->layers[stage], wanted);
+}
+
+int balancer_highest_count(const Balancer *balancer) {
+    int longest = 0;
+    for (int stage = 0; stage < balancer->stages; stage++) {
+        longest = max_int(longest, balancer->layers[stage]);
+    }
+    return longest * balancer->treatment.dealt_chunks;
+}
+
 void balancer_load(Balancer *balancer, const Strategy *strategy) {
     for (int stage = 0; stage < balancer->stages; stage++) {
         balancer->layers[stage] = strategy->stage_layers[stage];
@@ -136,8 +155,11 @@ void balancer_load(Balancer *balancer, const Strategy *strategy) {
     balancer_place(balancer, NULL);
     for (int stage = 0; stage < balancer->stages; stage++) {
         StageContent content = cost_stage_content(strategy, stage, balancer->first_layers[stage]);
-        const int counts[KEEP_COUNT] = {0, content.selective, content.full, content.offloaded};
-        for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT && !balancer->treatment->per_stage; keep++) {
+        int chunks = balancer->treatment.dealt_chunks;
+        int dealt = (content.full - 1) * chunks + (chunks > 1 ? stage / strategy->pp : 0) + 1;
+        const int counts[KEEP_COUNT] = {
+            [KEEP_SELECTIVE] = content.selective, [KEEP_FULL] = dealt, [KEEP_OFFLOADED] = content.offloaded};
+        for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT && !balancer->treatment.per_stage; keep++) {
             balancer->shared[keep] = max_int(balancer->shared[keep], counts[keep]);
         }
         balancer->contents[stage] = content;

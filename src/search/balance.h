@@ -26,7 +26,7 @@ typedef struct {
     const LayerPattern *pattern;
     Simulator *simulator;
     const Layout *layout;
-    const Treatment *treatment;
+    Treatment treatment;
     const Moments *moments;
     double host_limit_bytes; /* per device */
     int64_t effort;          /* grows with the work done, in units of about a pipeline op simulated */
@@ -83,6 +83,12 @@ static inline int balancer_rank(const Balancer *balancer, int stage) {
 
 /* Sets `first_layers` from `layers`, and marks the ranks whose stages now hold other pieces. `moved` may be NULL. */
 void balancer_place(Balancer *balancer, bool *moved);
+
+/* Sets the stage's `contents` from its `layers` and the free counts. */
+void balancer_fill_stage(Balancer *balancer, int stage, const int counts[KEEP_COUNT]);
+
+/* The shared count that covers every layer of the present split. */
+int balancer_highest_count(const Balancer *balancer);
 
 /* Prices the rank's `contents` as they are, and leaves its `costs`. */
 RankPrice balancer_price_rank(Balancer *balancer, int rank);

@@ -165,17 +165,9 @@ static bool all_fit(Balancer *balancer, int *tightest) {
     return true;
 }
 
-static int longest_stage(const Balancer *balancer) {
-    int longest = 0;
-    for (int stage = 0; stage < balancer->stages; stage++) {
-        longest = max_int(longest, balancer->layers[stage]);
-    }
-    return longest;
-}
-
 /* Raises a shared count from `too_few` until the present split fits. False when no count is enough. */
 static bool raise_shared(Balancer *balancer, Keep keep, int too_few) {
-    int enough = longest_stage(balancer);
+    int enough = balancer_highest_count(balancer);
     int tightest = 0;
     for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
         int fewest = too_few;
@@ -215,7 +207,7 @@ static void try_lower_counts(Balancer *balancer, Keep keep) {
     Choice best;
     remember(balancer, balancer_bound_s(balancer), &best);
     double microbatches = balancer->layout->shape.microbatches;
-    while (balancer->layout->shape.pp > 1 && balancer->treatment->split == NULL && balancer->shared[keep] > 1) {
+    while (balancer->layout->shape.pp > 1 && balancer->treatment.split == NULL && balancer->shared[keep] > 1) {
         balancer->shared[keep]--;
         settle_all(balancer);
         level_ranks(balancer);
@@ -243,7 +235,8 @@ static void choose_shared_counts(Balancer *balancer) {
     for (; tier < balancer->tier_count && !fits; tier++) {
         fits = raise_shared(balancer, balancer->tiers[tier], 0);
         if (!fits) {
-            balancer->shared[balancer->tiers[tier]] = balancer->layout->context->job->model.layers;
+            balancer->shared[balancer->tiers[tier]] =
+                balancer->layout->context->job->model.layers * balancer->treatment.dealt_chunks;
         }
     }
     if (fits && tier > 1) {
@@ -253,7 +246,7 @@ static void choose_shared_counts(Balancer *balancer) {
     level_ranks(balancer);
     if (worst_price(balancer).over_bytes == 0) {
         Keep keep = balancer->tiers[tier - 1];
-        balancer->shared[keep] = min_int(balancer->shared[keep], longest_stage(balancer));
+        balancer->shared[keep] = min_int(balancer->shared[keep], balancer_highest_count(balancer));
         try_lower_counts(balancer, keep);
     }
 }
@@ -264,7 +257,7 @@ static bool sketch(Balancer *balancer) {
     memset(balancer->shared, 0, sizeof balancer->shared);
     split_by_time(balancer);
     bool fits = all_fit(balancer, &tightest);
-    if (!fits && balancer->tier_count > 0 && !balancer->treatment->per_stage) {
+    if (!fits && balancer->tier_count > 0 && !balancer->treatment.per_stage) {
         choose_shared_counts(balancer);
         return false;
     }

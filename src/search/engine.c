@@ -247,7 +247,8 @@ static Status polish_findings(Engine *engine) {
     engine->task = polish_task;
     Status status = STATUS_OK;
     int most = POLISHED_FAMILIES_PER_WINNER * engine->options->top;
-    for (int count = 0; status == STATUS_OK && engine->polished_families < most && (count = assign_polishers(engine)) > 0;) {
+    for (int count = 0;
+         status == STATUS_OK && engine->polished_families < most && (count = assign_polishers(engine)) > 0;) {
         status = run_round(engine, count, 0.9 + 0.1 * engine->polished_families / most);
         engine->polished_families += count;
         for (int i = 0; i < findings_count(&engine->findings); i++) {
@@ -278,7 +279,6 @@ static Status pick_winners(Engine *engine) {
     return winners->failed ? STATUS_NO_MEMORY : STATUS_OK;
 }
 
-
 /* A first look at the plain slicings gives a cutoff, and moves those of the leaders to the front. */
 static Status scout(Engine *engine, Buffer *list) {
     Slicing *slicings = (Slicing *)list->data;
@@ -303,7 +303,7 @@ static Status scout(Engine *engine, Buffer *list) {
             }
         }
     }
-    
+
     return status;
 }
 
@@ -319,7 +319,7 @@ static Status run_pass(Engine *engine) {
     buffer_free(&slicings);
     engine->result->cut_short |= engine->brief.space.cut_short;
     drop_losers(engine);
-    if (status == STATUS_OK && !engine->brief.is_probe && !getenv("NOPOLISH")) {
+    if (status == STATUS_OK && !engine->brief.is_probe) {
         status = polish_findings(engine);
     }
     return status == STATUS_OK ? pick_winners(engine) : status;

@@ -210,7 +210,20 @@ static bool shard_group_pays(Explorer *explorer, const Layout *layout) {
     return pays;
 }
 
-/* Gives the reason to drop the layout in hand, or NULL after listing it. `floor_serves` is for its schedule. */
+static const char *judge_sharding(Explorer *explorer, const Layout *layout) {
+    const CostContext *context = layout->context;
+    double host_bytes = layout->states[PIECE_HEAD].host_bytes;
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        host_bytes += context->pieces_before[piece][context->job->model.layers] * layout->states[piece].host_bytes;
+    }
+    if (host_bytes / layout->shape.pp > explorer->bench->balancer.host_limit_bytes &&
+        choices_allow(&explorer->space->pins->offload_optimizer, false)) {
+        return "out_of_host_memory";
+    }
+    return shard_group_pays(explorer, layout) ? NULL : "shard_group_gains_nothing";
+}
+
+/* Gives the reason to drop the layout in hand, or NULL after listing it. The floor must be that of its schedule. */
 static const char *bound_layout(Explorer *explorer, Leaf leaf, bool is_priced) {
     Workbench *bench = explorer->bench;
     if (is_pruned(explorer, (Price){0, floor_of_chunks_s(&bench->floor, explorer->strategy->vpp)}, true)) {
@@ -246,8 +259,9 @@ static void list_leaves(Explorer *explorer, int sharding) {
         if (is_new) {
             workbench_forget_layouts(bench);
             floor_init(&bench->floor, workbench_layout(bench, 0), &explorer->brief->pattern);
-            if (floor_schedule < 0 && !shard_group_pays(explorer, workbench_layout(bench, 0))) {
-                reject(explorer, "shard_group_gains_nothing", explorer->pipeline_count - i);
+            reason = floor_schedule < 0 ? judge_sharding(explorer, workbench_layout(bench, 0)) : NULL;
+            if (reason != NULL) {
+                reject(explorer, reason, explorer->pipeline_count - i);
                 return;
             }
             floor_schedule = (int)strategy->schedule;
@@ -386,10 +400,12 @@ static void explore_depth(Explorer *explorer, int pp, Depth *depth, double floor
         reject(explorer, reason, depth->layouts);
         return;
     }
-    int64_t too_large = count_rejected(&explorer->out->stats, TOO_LARGE);
+    const SearchStats *stats = &explorer->out->stats;
+    int64_t too_large = count_rejected(stats, TOO_LARGE);
+    int64_t may_fit = count_rejected(stats, TOO_SLOW) + stats->evaluated;
     explore_shardings(explorer);
-    depth->is_hopeless = count_rejected(&explorer->out->stats, TOO_LARGE) - too_large == depth->layouts &&
-                         !explorer->brief->is_exhaustive;
+    depth->is_hopeless = !explorer->brief->is_exhaustive && count_rejected(stats, TOO_LARGE) > too_large &&
+                         count_rejected(stats, TOO_SLOW) + stats->evaluated == may_fit;
 }
 
 /*

@@ -81,7 +81,7 @@ static bool try_all_ranks(Polisher *polisher, int first) {
 /* Tries each shared count one higher or lower. */
 static bool try_shared_counts(Polisher *polisher, int step, int first) {
     Balancer *balancer = polisher->balancer;
-    for (int tier = 0; tier < balancer->tier_count && !balancer->treatment->per_stage; tier++) {
+    for (int tier = 0; tier < balancer->tier_count && !balancer->treatment.per_stage; tier++) {
         if (balancer->shared[balancer->tiers[tier]] + step >= 0) {
             balancer->shared[balancer->tiers[tier]] += step;
             if (try_all_ranks(polisher, first)) {
@@ -153,7 +153,7 @@ Price balancer_polish(Balancer *balancer) {
     polisher.effort_end = balancer->effort + POLISH_EFFORT_MOST;
     balancer->is_thorough = true;
     accept(&polisher, balancer_simulate(balancer));
-    if (balancer->treatment->per_stage && balancer->tier_count > 0 && !try_all_ranks(&polisher, 0)) {
+    if (balancer->treatment.per_stage && balancer->tier_count > 0 && !try_all_ranks(&polisher, 0)) {
         for (int rank = 0; rank < balancer->layout->shape.pp && has_effort_left(&polisher); rank++) {
             bool changed[PIPELINE_MAX_RANKS] = {0};
             changed[rank] = true;

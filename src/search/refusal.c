@@ -34,7 +34,8 @@ static void check_treatments(Inquiry *inquiry) {
             workbench_read_strategy(bench, &strategy);
             rules_check(space->job, &strategy, RULES_ALL, &inquiry->broken);
         }
-        if (inquiry->broken.count > 0 && (inquiry->fewest.count == 0 || inquiry->broken.count < inquiry->fewest.count)) {
+        if (inquiry->broken.count > 0 &&
+            (inquiry->fewest.count == 0 || inquiry->broken.count < inquiry->fewest.count)) {
             inquiry->fewest = inquiry->broken;
             inquiry->nearest = strategy;
         }
@@ -67,8 +68,9 @@ static void report(const Inquiry *inquiry, Notes *advice) {
     const Strategy *s = &inquiry->nearest;
     for (int i = 0; i < inquiry->fewest.count; i++) {
         const Note *rule = &inquiry->fewest.items[i];
-        notes_add(advice, rule->code, rule->pointer, "no layout launches; in the nearest, dp %d, tp %d, pp %d, cp %d: %s",
-                  s->dp, s->tp, s->pp, s->cp, rule->detail);
+        notes_add(advice, rule->code, rule->pointer,
+                  "no layout launches; in the nearest, dp %d, tp %d, pp %d, cp %d: %s", s->dp, s->tp, s->pp, s->cp,
+                  rule->detail);
         notes_hint(advice, "%s", rule->hint);
     }
     s = &inquiry->undivided_layout;

@@ -20,7 +20,7 @@ static RankPrice price_dose(Balancer *balancer, int rank, const Dose *dose) {
         for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT; keep++) {
             wanted[keep] = dose->is_packed ? left.amounts[keep] : (dose->amounts[keep] + vpp - 1 - chunk) / vpp;
         }
-        StageContent content = treatment_content(balancer->treatment, stage, balancer->first_layers[stage],
+        StageContent content = treatment_content(&balancer->treatment, stage, balancer->first_layers[stage],
                                                  balancer->layers[stage], wanted);
         left.amounts[KEEP_SELECTIVE] -= content.selective;
         left.amounts[KEEP_FULL] -= content.full;
@@ -96,12 +96,10 @@ static RankPrice settle_thoroughly(Balancer *balancer, int rank, RankPrice untre
 
 RankPrice balancer_settle_rank(Balancer *balancer, int rank) {
     for (int chunk = 0; chunk < balancer->layout->shape.vpp; chunk++) {
-        int stage = balancer_stage(balancer, rank, chunk);
-        balancer->contents[stage] = treatment_content(balancer->treatment, stage, balancer->first_layers[stage],
-                                                      balancer->layers[stage], balancer->shared);
+        balancer_fill_stage(balancer, balancer_stage(balancer, rank, chunk), balancer->shared);
     }
     RankPrice priced = balancer_price_rank(balancer, rank);
-    if (!balancer->treatment->per_stage || balancer->tier_count == 0 || priced.price.over_bytes == 0) {
+    if (!balancer->treatment.per_stage || balancer->tier_count == 0 || priced.price.over_bytes == 0) {
         return priced;
     }
     return balancer->is_thorough ? settle_thoroughly(balancer, rank, priced)

@@ -6,6 +6,9 @@
 
 enum { SLICINGS_MOST = 1 << 19 };
 
+const Slicing slicing_whole = {
+    .tp = 1, .cp = 1, .ep = 1, .etp = 1, .micro_batch = 1, .ulysses_degree = 1, .cp_window = 1, .seq_splits = 1};
+
 typedef struct {
     Space *space;
     Buffer *slicings;
@@ -29,8 +32,8 @@ static int doublings(int value) {
 /* Only an order of visits: early finds prune more, and a work limit cuts the end. */
 static int oddness(const Job *job, const Slicing *s) {
     int beyond_node = doublings(divide_up(s->tp, job->cluster.devices_per_node));
-    return doublings(s->cp) +  2 * beyond_node + doublings(s->etp) +
-           (s->tp > 1 && !s->sequence_parallel) + (s->cp_algo != CP_RING) + doublings(s->seq_splits);
+    return doublings(s->cp) + 2 * beyond_node + doublings(s->etp) + (s->tp > 1 && !s->sequence_parallel) +
+           (s->cp_algo != CP_RING) + doublings(s->seq_splits);
 }
 
 static void add_slicing(Lister *lister) {
@@ -88,7 +91,6 @@ static void list_sequence_splits(Lister *lister) {
         }
     }
 }
-
 
 static void list_windows(Lister *lister) {
     const Space *space = lister->space;
@@ -152,6 +154,34 @@ static void list_cp(Lister *lister) {
     }
 }
 
+/* Sharding the kept inputs is priced as free, so it is always on where it saves memory and no rule limits it. */
+static void list_input_sharding(Lister *lister) {
+    const Space *space = lister->space;
+    Slicing *s = &lister->slicing;
+    bool saves = s->tp > 1 && !s->sequence_parallel && space->can->shard_recompute_input;
+    bool is_limited = saves && space->job->training.framework == FRAMEWORK_MINDFORMERS;
+    const Choices *pinned = &space->pins->shard_recompute_input;
+    for (int on = 0; on <= 1; on++) {
+        s->shards_input = on;
+        if (choices_allow(pinned, on) && (on == saves || is_limited || !choices_allow(pinned, saves))) {
+            list_cp(lister);
+        }
+    }
+}
+
+/* Whether the rules that take this tp with sequence parallelism refuse it without. */
+static bool needs_sequence_parallel(const Space *space, int tp) {
+    Slicing slicing = slicing_whole;
+    slicing.tp = tp;
+    slicing.etp = space->job->model.moe.experts > 0 ? tp : 1;
+    Strategy strategy = {.dp = 1, .pp = 1, .vpp = 1, .dp_shard = 1, .schedule = SCHEDULE_1F1B};
+    strategy.zero = strategy_default_zero(space->job->training.framework);
+    space_set_slicing(space, &slicing, &strategy);
+    const char *without = rules_check(space->job, &strategy, RULES_DEGREES, NULL);
+    strategy.sequence_parallel = true;
+    return without != NULL && rules_check(space->job, &strategy, RULES_DEGREES, NULL) == NULL;
+}
+
 static void list_tp(Lister *lister) {
     const Space *space = lister->space;
     const SearchSpace *pins = space->pins;
@@ -161,9 +191,9 @@ static void list_tp(Lister *lister) {
         bool is_usual = s->tp == 1 || (space->can->tensor_parallel && space->job->model.heads % s->tp == 0);
         for (int on = s->tp > 1; on >= 0 && offers(&pins->tp, s->tp, is_usual); on--) {
             s->sequence_parallel = on;
-            if (offers(&pins->sequence_parallel, on, !on || space->can->sequence_parallel) ||
-                (s->tp == 1 && choices_name(&pins->tp, 1))) {
-                list_cp(lister);
+            bool is_possible = on ? space->can->sequence_parallel : !needs_sequence_parallel(space, s->tp);
+            if (offers(&pins->sequence_parallel, on, is_possible) || (s->tp == 1 && choices_name(&pins->tp, 1))) {
+                list_input_sharding(lister);
             }
         }
     }
@@ -177,7 +207,7 @@ static int compare_ranked(const void *a, const void *b) {
 
 Status space_slicings(Space *space, Buffer *slicings) {
     Buffer ranked = {0};
-    list_tp(&(Lister){.space = space, .slicings = &ranked, .slicing.micro_batch = 1});
+    list_tp(&(Lister){.space = space, .slicings = &ranked, .slicing = slicing_whole});
     size_t count = ranked.length / sizeof(Ranked);
     if (count > 0) {
         qsort(ranked.data, count, sizeof(Ranked), compare_ranked);

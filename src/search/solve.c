@@ -50,14 +50,9 @@ static bool next_counts(const Treatment *treatment, int most, int counts[KEEP_CO
     return false;
 }
 
-static void fill_stage(Balancer *balancer, int stage, const int counts[KEEP_COUNT]) {
-    balancer->contents[stage] =
-        treatment_content(balancer->treatment, stage, balancer->first_layers[stage], balancer->layers[stage], counts);
-}
-
 static void fill_all(Balancer *balancer, const int counts[KEEP_COUNT]) {
     for (int stage = 0; stage < balancer->stages; stage++) {
-        fill_stage(balancer, stage, counts);
+        balancer_fill_stage(balancer, stage, counts);
     }
     for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
         balancer->ranks[rank] = balancer_price_rank(balancer, rank);
@@ -81,22 +76,19 @@ static void choose_counts(Solver *solver, int rank, int chunk) {
     int stage = balancer_stage(balancer, rank, chunk);
     int counts[KEEP_COUNT] = {0};
     do {
-        fill_stage(balancer, stage, counts);
+        balancer_fill_stage(balancer, stage, counts);
         balancer->ranks[rank] = balancer_price_rank(balancer, rank);
         if ((chunk + 1 < shape->vpp || can_fit(solver, rank)) && can_win(solver)) {
             choose_counts(solver, rank, chunk + 1);
         }
-    } while (!is_spent(solver) && next_counts(balancer->treatment, balancer->layers[stage], counts));
-    fill_stage(balancer, stage, (const int[KEEP_COUNT]){0});
+    } while (!is_spent(solver) && next_counts(&balancer->treatment, balancer->layers[stage], counts));
+    balancer_fill_stage(balancer, stage, (const int[KEEP_COUNT]){0});
     balancer->ranks[rank] = balancer_price_rank(balancer, rank);
 }
 
 static void choose_shared_counts(Solver *solver) {
     Balancer *balancer = solver->balancer;
-    int longest = 0;
-    for (int stage = 0; stage < balancer->stages; stage++) {
-        longest = max_int(longest, balancer->layers[stage]);
-    }
+    int longest = balancer_highest_count(balancer);
     int counts[KEEP_COUNT] = {0};
     do {
         fill_all(balancer, counts);
@@ -107,7 +99,7 @@ static void choose_shared_counts(Solver *solver) {
         if (fits && can_win(solver)) {
             judge(solver);
         }
-    } while (!is_spent(solver) && next_counts(balancer->treatment, longest, counts));
+    } while (!is_spent(solver) && next_counts(&balancer->treatment, longest, counts));
 }
 
 static void try_split(Solver *solver) {
@@ -117,7 +109,7 @@ static void try_split(Solver *solver) {
     if (!can_win(solver)) {
         return;
     }
-    if (balancer->treatment->per_stage) {
+    if (balancer->treatment.per_stage) {
         choose_counts(solver, 0, 0);
     } else {
         choose_shared_counts(solver);

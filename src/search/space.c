@@ -20,7 +20,7 @@ bool choices_allow(const Choices *choices, int value) {
     return choices->count == 0 || choices_name(choices, value);
 }
 
-static void list_divisors(int number, Values *divisors) {
+void values_list_divisors(int number, Values *divisors) {
     int small = 0;
     for (int i = 1; i <= number / i && small < VALUES_MOST / 2; i++) {
         if (number % i == 0) {
@@ -45,8 +45,8 @@ Status space_init(Space *space, const JobSpec *spec, const CostContext *context)
                                         pins->selective_layers.count + pins->offload_layers.count >
                                     0};
     space->offloads_optimizer = space->can->offload_optimizer;
-    list_divisors(spec->job.cluster.devices, &space->device_divisors);
-    list_divisors(spec->job.training.global_batch, &space->batch_divisors);
+    values_list_divisors(spec->job.cluster.devices, &space->device_divisors);
+    values_list_divisors(spec->job.training.global_batch, &space->batch_divisors);
     return treatments_list(space);
 }
 
@@ -67,10 +67,7 @@ void space_set_slicing(const Space *space, const Slicing *slicing, Strategy *str
     strategy->sequence_parallel = slicing->sequence_parallel;
     strategy->recompute = RECOMPUTE_NONE;
     strategy->recompute_modules = space->module_sets[0];
-    /* Sharding the saved inputs costs next to nothing, so it is on wherever it saves memory. */
-    bool saves = slicing->tp > 1 && !slicing->sequence_parallel && space->can->shard_recompute_input;
-    const Choices *pinned = &space->pins->shard_recompute_input;
-    strategy->shard_recompute_input = choices_allow(pinned, saves) ? saves : !saves;
+    strategy->shard_recompute_input = slicing->shards_input;
 }
 
 static bool limits_allow(const RankLimits *limits, int pp) {
@@ -142,7 +139,9 @@ int space_shardings(const Space *space, const Strategy *strategy, StateSharding 
     for (int offloads = 0; offloads <= 1; offloads++) {
         bool is_offered = offload->count > 0 ? choices_name(offload, offloads) : !offloads || space->offloads_optimizer;
         for (int i = 0; is_offered && i < COUNT_OF(zero_stages); i++) {
-            if (offers_zero(space, strategy, zero_stages[i])) {
+            /* Every rank would offload all of the optimizer's states. */
+            bool is_wasteful = offloads && zero_stages[i] == 0 && space->pins->zero.count == 0;
+            if (!is_wasteful && offers_zero(space, strategy, zero_stages[i])) {
                 StateSharding sharding = {.zero = zero_stages[i], .offload_optimizer = offloads};
                 count = add_shard_groups(space, strategy->dp * strategy->cp, sharding, shardings, count);
             }

@@ -17,6 +17,9 @@ typedef struct {
     int values[VALUES_MOST];
 } Values;
 
+/* In rising order. */
+void values_list_divisors(int number, Values *divisors);
+
 /* How one layer's work is cut up. It decides a LayerTable. */
 typedef struct {
     int tp, cp, ep, etp;
@@ -24,7 +27,11 @@ typedef struct {
     int ulysses_degree, cp_window, seq_splits;
     CpAlgo cp_algo;
     bool sequence_parallel;
+    bool shards_input; /* of fully recomputed layers */
 } Slicing;
+
+/* Nothing is cut up. */
+extern const Slicing slicing_whole;
 
 /* Where weights, gradients and optimizer states live. */
 typedef struct {

@@ -17,8 +17,7 @@ typedef struct {
 static Relief measure_relief(const Space *space, unsigned modules, LayerTable *table) {
     const CostContext *context = space->context;
     Strategy strategy = {.dp = 1, .pp = 2, .vpp = 1, .dp_shard = 1};
-    const Slicing whole = {1, 1, 1, 1, 1, 1, 1, 1, CP_RING, false};
-    space_set_slicing(space, &whole, &strategy);
+    space_set_slicing(space, &slicing_whole, &strategy);
     strategy.recompute_modules = modules;
     cost_tabulate(context, &strategy, table);
     double stored_bytes = 0;
@@ -208,6 +207,24 @@ const char *treatment_set(const Space *space, const Treatment *treatment, Strate
         return "activation_offload";
     }
     return treatment->recompute == RECOMPUTE_NONE ? NULL : rules_check(space->job, strategy, RULES_DEGREES, NULL);
+}
+
+Treatment treatment_adapt(const Space *space, const Treatment *treatment, const Strategy *strategy) {
+    Treatment adapted = *treatment;
+    CountRule *rules = adapted.rules;
+    Framework framework = space->job->training.framework;
+    bool deals = space->can->deals_recompute_layers && strategy->schedule == SCHEDULE_INTERLEAVED &&
+                 rules[KEEP_FULL] == COUNT_FREE && rules[KEEP_SELECTIVE] == COUNT_NONE;
+    adapted.dealt_chunks = deals ? strategy->vpp : 1;
+    if (framework == FRAMEWORK_MINDSPEED && strategy->schedule == SCHEDULE_DUALPIPE_V &&
+        rules[KEEP_SELECTIVE] == COUNT_FREE) {
+        rules[KEEP_SELECTIVE] = COUNT_REST;
+    }
+    if (framework == FRAMEWORK_MINDFORMERS && strategy->shard_recompute_input && strategy->tp > 1 &&
+        rules[KEEP_FULL] == COUNT_FREE) {
+        rules[KEEP_FULL] = COUNT_REST;
+    }
+    return adapted;
 }
 
 int treatment_least_layers(const Treatment *treatment, int stage) {

@@ -7,9 +7,10 @@ typedef enum { COUNT_NONE, COUNT_PINNED, COUNT_REST, COUNT_FREE } CountRule;
 
 typedef struct {
     Recompute recompute;
-    int module_set; /* an index into the space's */
-    bool per_stage; /* else a free count is one number for all stages */
-    bool is_named;  /* the spec asks for this `recompute`, so it covers a layer even where memory does not need it */
+    int module_set;   /* an index into the space's */
+    bool per_stage;   /* else a free count is one number for all stages */
+    bool is_named;    /* the spec asks for this `recompute`, so it covers a layer even where memory does not need it */
+    int dealt_chunks; /* above 1: the one count of fully recomputed layers is dealt round this many chunks */
     const StageCounts *split;
     CountRule rules[KEEP_COUNT]; /* that of KEEP_STORED is unused */
     const StageCounts *pins[KEEP_COUNT];
@@ -30,6 +31,9 @@ bool treatment_stores_all(const Treatment *treatment);
 
 /* Sets `recompute` and its modules, and gives the reason when the treatment does not go with the strategy. */
 const char *treatment_set(const Space *space, const Treatment *treatment, Strategy *strategy);
+
+/* The treatment as the framework can express it for this very layout. */
+Treatment treatment_adapt(const Space *space, const Treatment *treatment, const Strategy *strategy);
 
 /* The fewest layers that the stage's pinned counts need. */
 int treatment_least_layers(const Treatment *treatment, int stage);

@@ -110,7 +110,7 @@ const char *workbench_read_strategy(Workbench *bench, Strategy *strategy) {
     const Space *space = &bench->brief->space;
     /* The bench's own per-stage arrays are never written, so what lies beyond the stages is zero. */
     *strategy = bench->strategy;
-    treatment_write(space, bench->balancer.treatment, bench->balancer.contents, strategy);
+    treatment_write(space, &bench->balancer.treatment, bench->balancer.contents, strategy);
     strategy->shard_recompute_input &= strategy->recompute == RECOMPUTE_FULL;
     if (!choices_allow(&space->pins->recompute, (int)strategy->recompute)) {
         return "pinned_recompute";

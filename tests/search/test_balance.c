@@ -42,7 +42,8 @@ static void try_stages(BruteForce *brute, int stage, int left) {
             s->recompute_layers[stage] = (uint16_t)first;
             for (int second = 0; second <= (s->recompute == RECOMPUTE_FULL ? layers - first : 0); second++) {
                 s->selective_layers[stage] = (uint16_t)second;
-                for (int third = 0; third <= brief.space.can->offload_activations * (layers - first - second); third++) {
+                for (int third = 0; third <= brief.space.can->offload_activations * (layers - first - second);
+                     third++) {
                     s->offload_layers[stage] = (uint16_t)third;
                     try_stages(brute, stage + 1, left - layers);
                 }
@@ -113,15 +114,12 @@ START_TEST(equals_brute_force) {
     spec.job.cluster.device.memory_gib = 1000;
     spec.job.training.global_batch = 6;
     spec.search.recompute_modules = (Choices){1, {MODULE_NORM}};
-    const Slicing whole = {1, 1, 1, 1, 1, 1, 1, 1, CP_RING, false};
-    const Strategy degrees = {.pp = shapes[shape].pp,
-                              .vpp = shapes[shape].vpp,
-                              .schedule = shapes[shape].schedule,
-                              .zero = 1,
-                              .dp_shard = 1};
+
+    const Strategy degrees = {
+        .pp = shapes[shape].pp, .vpp = shapes[shape].vpp, .schedule = shapes[shape].schedule, .zero = 1, .dp_shard = 1};
     ck_assert_int_eq(brief_init(&brief, &spec, NULL), STATUS_OK);
     Workbench *bench = workbench_new(&brief);
-    workbench_take(bench, &whole, &degrees);
+    workbench_take(bench, &slicing_whole, &degrees);
     Strategy even = bench->strategy;
     draw_limits(&random, &even);
     double expected_s = brute_force_s(bench);
