@@ -51,6 +51,7 @@ static json_t *rank_json(const Estimate *estimate, const EstimateDetail *detail,
     codec_set_number(&json, "peak_device_bytes", memory->peak_device_bytes);
     codec_set(&json, "bytes", codec_named_numbers(memory_part_names, memory->bytes));
     codec_set(&json, "activation_bytes", codec_named_numbers(block_names, memory->activation_bytes));
+    codec_set_number(&json, "reclaimable_bytes", memory->reclaimable_bytes);
     codec_set_number(&json, "runtime_bytes", memory->runtime_bytes);
     codec_set_number(&json, "collective_bytes", memory->collective_bytes);
     codec_set_number(&json, "capacity_bytes", memory->capacity_bytes);
