@@ -176,7 +176,8 @@ static Status finish(Calibrating *work, Problem *problem) {
         buffer_append_text(&text, "\n");
         report_fit(fit, &text);
         buffer_printf(&text,
-                      output != NULL ? "\nPlan with it: --calibration %s\n"
+                      output != NULL ? "\nPlan with it: --calibration %s\nTo add measurements, run this command again "
+                                       "with their files as well.\n"
                                      : "\nPlan with it: \"cluster\": {\"calibration\": \"%s\"}\n",
                       output != NULL ? output : work->target.name);
         status = report_print(&text, problem);

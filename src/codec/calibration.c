@@ -93,20 +93,13 @@ static const Field next_step_fields[] = {
     {0},
 };
 
-/* These follow the models, and with them make up what changes an estimate. */
-#define SETTING_FIELDS(type, at)                                                                                       \
-    {BOOL_FIELD("tree_across_nodes", type, at tree_across_nodes)},                                                     \
-        {CUSTOM_FIELD("multipliers", type, at multipliers, read_multipliers, write_multipliers)},                      \
-        {REAL_FIELD("memory_margin_bytes", type, at memory_margin_bytes, -1e15, 1e15)},                                \
-        {REAL_FIELD("time_error", type, at time_error, 0, MOST_ERROR), .omit_zero = true}, {                           \
-        REAL_FIELD("memory_error", type, at memory_error, 0, MOST_ERROR), .omit_zero = true                            \
-    }
-
-static const Field calibration_fields[] = {
-    {TEXT_FIELD("device", Calibration, device)},
-    {BOOL_FIELD("mesh", Calibration, mesh)},
-    {INT_FIELD("fabric_nodes", Calibration, fabric_nodes, 1, INT_MAX)},
-    SETTING_FIELDS(Calibration, ),
+/* With the models, these are all that changes an estimate. */
+static const Field setting_fields[] = {
+    {BOOL_FIELD("tree_across_nodes", Calibration, tree_across_nodes)},
+    {CUSTOM_FIELD("multipliers", Calibration, multipliers, read_multipliers, write_multipliers)},
+    {REAL_FIELD("memory_margin_bytes", Calibration, memory_margin_bytes, -1e15, 1e15)},
+    {REAL_FIELD("time_error", Calibration, time_error, 0, MOST_ERROR), .omit_zero = true},
+    {REAL_FIELD("memory_error", Calibration, memory_error, 0, MOST_ERROR), .omit_zero = true},
     {0},
 };
 
@@ -117,9 +110,13 @@ static const Field fit_fields[] = {
     {KNOWN_KEY("cluster"), .required = true},
     {INT_FIELD("samples", Fit, samples, 0, INT_MAX)},
     {INT_FIELD("runs", Fit, runs, 0, INT_MAX)},
-    SETTING_FIELDS(Fit, calibration.),
     {.key = "errors", .kind = FIELD_OBJECT, .fields = error_fields},
     {CUSTOM_FIELD("warnings", Fit, warnings, read_notes, write_notes)},
+    {KNOWN_KEY("tree_across_nodes")},
+    {KNOWN_KEY("multipliers")},
+    {KNOWN_KEY("memory_margin_bytes")},
+    {KNOWN_KEY("time_error")},
+    {KNOWN_KEY("memory_error")},
     {KNOWN_KEY("links")},
     {KNOWN_KEY("gemm")},
     {KNOWN_KEY("attention")},
@@ -142,7 +139,10 @@ static const Field fit_fields[] = {
 };
 
 json_t *codec_calibration_json(const Calibration *calibration) {
-    json_t *json = codec_write_object(calibration_fields, calibration);
+    json_t *json =
+        json_pack("{ss si sb si}", "device", calibration->device, "devices_per_node", calibration->devices_per_node,
+                  "mesh", calibration->mesh, "fabric_nodes", calibration->fabric_nodes);
+    codec_merge(&json, codec_write_object(setting_fields, calibration));
     codec_merge(&json, calibration_models_json(calibration));
     return json;
 }
@@ -169,6 +169,7 @@ json_t *codec_fit_json(const Fit *fit) {
     codec_set_text(&json, "format", format_names[0]);
     codec_merge(&json, codec_write_object(fit_fields, fit));
     codec_set(&json, "cluster", codec_cluster_json(&fit->cluster));
+    codec_merge(&json, codec_write_object(setting_fields, &fit->calibration));
     codec_merge(&json, calibration_models_json(&fit->calibration));
     if (fit->calibration.ring[RING_COMMUNICATION].evidence.samples > 0) {
         codec_set(&json, "ring_step", ring_step_json(&fit->calibration));
@@ -204,6 +205,11 @@ Status codec_fit_read(const json_t *json, Fit *fit, Problem *problem) {
     cluster.devices_per_node = max_int(cluster.devices_per_node, 1);
     fit_init(fit, "", &cluster);
     bool valid = codec_read_object(json, "", fit_fields, fit, problem);
+    for (const Field *field = setting_fields; field->key != NULL; field++) {
+        const json_t *value = codec_member(json, field->key);
+        valid &= value == NULL || codec_read_field(value, codec_pointer("", field->key).text, field,
+                                                   (char *)&fit->calibration + field->offset, problem);
+    }
     valid &= calibration_models_read(json, &fit->calibration, problem);
     if (valid && !calibration_name_is_valid(fit->calibration.name)) {
         valid =

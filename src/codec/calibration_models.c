@@ -91,13 +91,6 @@ static bool read_curve(const json_t *value, const char *pointer, const Field *fi
     return valid;
 }
 
-#define EVIDENCE_FIELDS(type, at, unit)                                                                                \
-    {INT_FIELD("samples", type, at.samples, 0, INT_MAX), .required = true},                                            \
-        {INT_FIELD("sizes", type, at.sizes, 0, INT_MAX)}, {REAL_FIELD("min_" unit, type, at.low, 0, MOST_SIZE)},       \
-        {REAL_FIELD("max_" unit, type, at.high, 0, MOST_SIZE)}, {                                                      \
-        HELD_OUT_FIELD(type, at.held_out_error)                                                                        \
-    }
-
 /* A model together with the keys of its place in a calibration. */
 typedef struct {
     int key, second_key;
@@ -108,6 +101,17 @@ typedef struct {
     RingModel ring;
 } Entry;
 
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `model` is a member's name. */
+#define EVIDENCE_FIELDS(model, unit)                                                                                   \
+    {INT_FIELD("samples", Entry, model.evidence.samples, 0, INT_MAX), .required = true},                               \
+    {INT_FIELD("sizes", Entry, model.evidence.sizes, 0, INT_MAX)},                                                     \
+    {REAL_FIELD("min_" unit, Entry, model.evidence.low, 0, MOST_SIZE)},                                                \
+    {REAL_FIELD("max_" unit, Entry, model.evidence.high, 0, MOST_SIZE)},                                               \
+    {HELD_OUT_FIELD(Entry, model.evidence.held_out_error)}
+/* NOLINTEND(bugprone-macro-parentheses) */
+/* clang-format on */
+
 static const Field link_fields[] = {
     {ENUM_FIELD("collective", Entry, key, collective_names), .required = true},
     {ENUM_FIELD("link_domain", Entry, second_key, link_domain_names)},
@@ -115,7 +119,7 @@ static const Field link_fields[] = {
     {INT_FIELD("nodes", Entry, link.nodes, 1, INT_MAX), .required = true},
     {ENUM_FIELD("origin", Entry, link.origin, link_origin_names)},
     {ENUM_FIELD("basis", Entry, link.basis, collective_names)},
-    EVIDENCE_FIELDS(Entry, link.evidence, "bytes"),
+    EVIDENCE_FIELDS(link, "bytes"),
     {CUSTOM_FIELD("segments", Entry, link.curve, read_curve, write_curve), .required = true},
     {KNOWN_KEY("latency_s")},
     {KNOWN_KEY("gb_per_s")},
@@ -130,7 +134,7 @@ static const Field gemm_fields[] = {
     {REAL_FIELD("half_width", Entry, gemm.edge, 0, 1e7)},
     {REAL_FIELD("half_depth", Entry, gemm.depth, 0, 1e7)},
     {REAL_FIELD("launch_flops", Entry, gemm.launch_flops, 0, 1e16)},
-    EVIDENCE_FIELDS(Entry, gemm.evidence, "flops"),
+    EVIDENCE_FIELDS(gemm, "flops"),
     {0},
 };
 
@@ -139,7 +143,7 @@ static const Field attention_fields[] = {
     {ENUM_FIELD("pass", Entry, second_key, pass_names), .required = true},
     {REAL_FIELD("peak_efficiency", Entry, attention.ceiling, 1e-6, 2), .required = true},
     {REAL_FIELD("half_seq_len", Entry, attention.half_seq_len, 0, 1e7)},
-    EVIDENCE_FIELDS(Entry, attention.evidence, "seq_len"),
+    EVIDENCE_FIELDS(attention, "seq_len"),
     {0},
 };
 
@@ -152,7 +156,7 @@ static const Field overlap_fields[] = {
 
 static const Field ring_fields[] = {
     {ENUM_FIELD("term", Entry, key, ring_term_names), .required = true},
-    EVIDENCE_FIELDS(Entry, ring.evidence, "bytes"),
+    EVIDENCE_FIELDS(ring, "bytes"),
     {CUSTOM_FIELD("segments", Entry, ring.curve, read_curve, write_curve), .required = true},
     {0},
 };

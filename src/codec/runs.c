@@ -63,7 +63,8 @@ static bool check_measurement(const Measurement *measured, const char *pointer, 
         if (compared_part_s(measured, part) > measured->step_time_s) {
             problem_add(problem, STATUS_INVALID,
                         codec_pointer(codec_pointer(pointer, "time_s").text, compared_part_name(part)).text,
-                        "a part of the step cannot be longer than step_time_s");
+                        measured->step_time_s > 0 ? "a part of the step cannot be longer than step_time_s"
+                                                  : "a part of the step needs step_time_s, which is missing");
             problem_hint(problem, "give step_time_s and its parts in seconds");
             return false;
         }

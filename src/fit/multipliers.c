@@ -85,7 +85,7 @@ static double error_of(const Observation *observation, int axis_count, const dou
 
 static Status selection_errors(void *context, const double *values, double *errors) {
     const Selection *selection = context;
-    double factors[RESPONSE_AXES];
+    double factors[RESPONSE_AXES] = {0};
     axis_factors_of(selection->family, selection->knobs, values, factors);
     for (int i = 0; i < selection->count; i++) {
         errors[i] = error_of(&selection->observations[i], selection->family->axis_count, factors);

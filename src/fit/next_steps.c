@@ -39,17 +39,17 @@ static void write_sweep_command(NextStep *step, const Fit *fit, const Sweep *swe
     int ranks = per_node * nodes;
     char log[64];
     text_format(log, sizeof log, "%s-%dx%d.log", sweep->program, nodes, per_node);
-    char program[96];
-    if (fit->cluster.device.family == FAMILY_ASCEND) {
-        text_format(program, sizeof program, "%s_test -b 8K -e 2G -f 2 -p %d", sweep->program, per_node);
+    char program[128];
+    if (fit->cluster.device.family == FAMILY_ASCEND) { /* hccl_test is run with MPICH, the others with Open MPI */
+        text_format(program, sizeof program, "%s-n %d %s_test -b 8K -e 2G -f 2 -p %d", nodes > 1 ? "-f hostfile " : "",
+                    ranks, sweep->program, per_node);
     } else {
-        text_format(program, sizeof program, "%s_perf -b 8K -e 4G -f 2 -g 1", sweep->program);
+        text_format(program, sizeof program, "%s-n %d -npernode %d %s_perf -b 8K -e 4G -f 2 -g 1",
+                    nodes > 1 ? "-hostfile hostfile " : "", ranks, per_node, sweep->program);
     }
     text_format(step->command, sizeof step->command,
-                "mpirun -n %d -npernode %d %s > %s && meshplan calibrate --name %s --collective %s --ranks %d --nodes "
-                "%d %s",
-                ranks, per_node, program, log, fit->calibration.name, collective_names[sweep->collective], ranks, nodes,
-                log);
+                "mpirun %s > %s && meshplan calibrate --name %s --collective %s --ranks %d --nodes %d %s", program, log,
+                fit->calibration.name, collective_names[sweep->collective], ranks, nodes, log);
 }
 
 /* The most nodes of any measured group, and through `swept` whether one of them covers the sizes that matter. */

@@ -130,7 +130,7 @@ void nnls_solve(const double *a, const double *b, int rows, int columns, double 
             break;
         }
         normal.is_free[entering] = true;
-        double goal[NNLS_MAX_COLUMNS];
+        double goal[NNLS_MAX_COLUMNS] = {0};
         bool solved = solve_free(&normal, goal);
         if (!solved) {
             normal.is_free[entering] = false;

@@ -113,7 +113,7 @@ START_TEST(eight_runs_undo_constants_that_are_a_quarter_off) {
     int fits = 0;
     for (size_t i = 0; i < files.gl_pathc; i++) {
         RunSet set = read_source(files.gl_pathv[i]);
-        MeasuredRun *copy = calloc(set.count, sizeof *copy);
+        MeasuredRun *copy = calloc(set.count + 1, sizeof *copy);
         for (int draw = 1; draw <= DRAWS && set.count >= 2 * TEACHING_RUNS; draw++, fits++) {
             put_constants_off(memcpy(copy, set.items, set.count * sizeof *copy), set.count, &(Random){fits + 1});
             TimeErrors errors = teach_and_score(copy, set.count);
