@@ -36,20 +36,29 @@ static const Field pool_fields[] = {
     {0},
 };
 
-/* A copy of a section to lay keys over. One that is no object stays as it is, for the spec's reader to refuse. */
-static json_t *copy_section(const json_t *request, const char *key) {
-    const json_t *section = codec_member(request, key);
-    return section != NULL ? json_copy((json_t *)section) : json_object();
+/*
+ * A copy to lay keys over; json_copy would drop members when memory runs out. What is no object stays as it is, for the
+ * spec's reader to refuse.
+ */
+static json_t *shallow_copy(const json_t *object) {
+    if (object != NULL && !json_is_object(object)) {
+        return json_incref((json_t *)object);
+    }
+    json_t *copy = json_object();
+    if (object != NULL) {
+        codec_merge(&copy, json_incref((json_t *)object));
+    }
+    return copy;
 }
 
 static json_t *pool_spec_json(const json_t *request, const json_t *pool) {
-    json_t *spec = json_copy((json_t *)request);
+    json_t *spec = shallow_copy(request);
     json_object_del(spec, "strategy");
     if (pool == NULL) {
         return spec;
     }
-    json_t *cluster = copy_section(request, "cluster");
-    json_t *training = copy_section(request, "training");
+    json_t *cluster = shallow_copy(codec_member(request, "cluster"));
+    json_t *training = shallow_copy(codec_member(request, "training"));
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)pool, key, value) {
