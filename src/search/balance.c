@@ -39,16 +39,12 @@ void layer_pattern_init(LayerPattern *pattern, const CostContext *context) {
     }
 }
 
-static double piece_s(const PieceCost *cost) {
-    return cost->forward_s + cost->backward_input_s + cost->backward_weight_s;
-}
-
 static double mean_layer_s(const Layout *layout, Keep keep) {
     const CostContext *context = layout->context;
     int layers = context->job->model.layers;
     double total_s = 0;
     for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
-        total_s += context->pieces_before[piece][layers] * piece_s(&layout->costs[piece][keep]);
+        total_s += context->pieces_before[piece][layers] * piece_total_s(&layout->costs[piece][keep]);
     }
     return total_s / layers;
 }
@@ -78,17 +74,18 @@ static void weigh_ends(Balancer *balancer) {
     Keep keep = rules[KEEP_FULL] == COUNT_REST        ? KEEP_FULL
                 : rules[KEEP_SELECTIVE] == COUNT_REST ? KEEP_SELECTIVE
                                                       : KEEP_STORED;
-    double mtp_s = piece_s(&layout->costs[layout->context->mtp_piece][keep]) +
-                   piece_s(&layout->costs[PIECE_MTP_HEAD][KEEP_STORED]);
-    double head_s = piece_s(&layout->costs[PIECE_HEAD][KEEP_STORED]) + layout->context->job->model.mtp_layers * mtp_s;
+    double mtp_s = piece_total_s(&layout->costs[layout->context->mtp_piece][keep]) +
+                   piece_total_s(&layout->costs[PIECE_MTP_HEAD][KEEP_STORED]);
+    double head_s =
+        piece_total_s(&layout->costs[PIECE_HEAD][KEEP_STORED]) + layout->context->job->model.mtp_layers * mtp_s;
     balancer->layer_s = mean_layer_s(layout, keep);
     balancer->least_layer_s = balancer->layer_s;
     for (int piece = PIECE_LAYERS; piece < layout->context->piece_count; piece++) {
-        balancer->least_layer_s = min_double(balancer->least_layer_s, piece_s(&layout->costs[piece][keep]));
+        balancer->least_layer_s = min_double(balancer->least_layer_s, piece_total_s(&layout->costs[piece][keep]));
     }
     /* Below one, so that the first chunk is never more than a layer short of the others: the bounds rely on it. */
     balancer->end_layers[0] =
-        min_double(0.5, piece_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) / balancer->layer_s);
+        min_double(0.5, piece_total_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) / balancer->layer_s);
     balancer->end_layers[1] = head_s / balancer->layer_s;
 }
 

@@ -5,6 +5,10 @@
 #include "search/price.h"
 #include "search/treatment.h"
 
+static inline double piece_total_s(const PieceCost *cost) {
+    return cost->forward_s + cost->backward_input_s + cost->backward_weight_s;
+}
+
 /* Where the model's layers repeat, so that stages which hold the same pieces are priced once. */
 typedef struct {
     uint16_t first_alike[MODEL_MAX_LAYERS + 1]; /* the earliest layer from which the same pieces follow */

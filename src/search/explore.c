@@ -13,7 +13,11 @@ static const char TOO_LARGE[] = "out_of_memory";
 enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60 };
 static const int64_t SLICING_EFFORT_MOST = 400000000;
 
-enum { SCOUTED_VPP = 4 };
+/* What polishing gains on a draft falls quickly with the model's layers. */
+static const double LEAST_MARGIN = 0.006;
+static const double MARGIN_OF_ONE_LAYER = 10;
+
+enum { SCOUTED_VPP = 4, MERITS_MOST = 32 };
 /* For a kernel whose last wave makes a larger micro-batch a little dearer. */
 static const double SIZE_ALLOWANCE = 0.97;
 
@@ -44,7 +48,8 @@ void stats_merge(SearchStats *stats, const SearchStats *more) {
 }
 
 double explore_margin(const Brief *brief, int pp) {
-    return pp == 1 ? 0 : max_double(0.015, 1.0 / brief->space.job->model.layers);
+    double layers = brief->space.job->model.layers;
+    return pp == 1 ? 0 : max_double(LEAST_MARGIN, MARGIN_OF_ONE_LAYER / (layers * layers));
 }
 
 static Price widen(const Brief *brief, int pp, Price cutoff) {
@@ -63,6 +68,12 @@ typedef struct {
     int pipeline;
 } Leaf;
 
+/* What a StateSharding gives a typical rank. Lower is better. */
+typedef struct {
+    int zero;
+    double costs[5];
+} Merits;
+
 typedef struct {
     Workbench *bench;
     const Brief *brief;
@@ -71,9 +82,9 @@ typedef struct {
     Exploration *out;
     int sharding_count;
     int pipeline_count;
-    /* Of the shard groups of one ZeRO stage so far: */
-    bool is_hopeless; /* the largest is over in every pipeline */
-    double least_tail_s[2];
+    bool is_hopeless; /* the largest shard group of this ZeRO stage is over in every pipeline */
+    int merit_count;
+    Merits merits[MERITS_MOST]; /* of the depth's shardings so far */
 } Explorer;
 
 static Price cutoff_of(const Explorer *explorer, bool knows_layout) {
@@ -125,10 +136,28 @@ typedef struct {
     bool is_simulated;
 } Fate;
 
+/* Where each stage has its own counts, a treatment with more of them free covers those with fewer. */
+static bool is_redundant(Explorer *explorer, const Treatment *treatment) {
+    const Space *space = explorer->space;
+    if (!treatment->per_stage || space->pins_stages || space->pins->recompute.count > 0 ||
+        explorer->strategy->shard_recompute_input) {
+        return false;
+    }
+    if (treatment->recompute != RECOMPUTE_FULL) {
+        return !treatment_stores_all(treatment);
+    }
+    const PieceCost *costs = workbench_layout(explorer->bench, 0)->costs[explorer->bench->floor.pieces[0]];
+    return treatment->rules[KEEP_OFFLOADED] == COUNT_FREE &&
+           piece_total_s(&costs[KEEP_OFFLOADED]) >= piece_total_s(&costs[KEEP_FULL]);
+}
+
 /* True when no further treatment can help. */
 static bool draft_treatment(Explorer *explorer, int index, const Moments *moments, Fate *fate) {
     Workbench *bench = explorer->bench;
     const Treatment *treatment = treatment_at(explorer->space, index);
+    if (is_redundant(explorer, treatment)) {
+        return false;
+    }
     const char *broken = treatment_set(explorer->space, treatment, explorer->strategy);
     if (broken != NULL) {
         fate->broken = broken;
@@ -193,21 +222,41 @@ static void draft_leaf(Explorer *explorer, const Leaf *leaf) {
     }
 }
 
-/* A smaller shard group holds more, so in a pipeline it must at least shorten what follows the last micro-batch. */
-static bool shard_group_pays(Explorer *explorer, const Layout *layout) {
-    const Floor *floor = &explorer->bench->floor;
+static Merits measure_merits(const Floor *floor, const Layout *layout) {
+    int pp = layout->shape.pp;
     RankLoad load = {0};
-    load.pieces[floor->pieces[0]] = divide_up(floor->layers, layout->shape.pp);
-    bool pays = layout->shape.pp == 1;
+    load.pieces[floor->pieces[0]] = divide_up(floor->layers, pp);
+    Merits merits = {layout->strategy->zero, {floor->work_s, -cost_rank_budget_bytes(layout, pp - 1, &load)}};
     for (int is_covered = 0; is_covered <= 1; is_covered++) {
-        load.forward_s = is_covered * floor->work_s / layout->shape.pp / 3;
+        load.forward_s = is_covered * floor->work_s / pp / 3;
         load.backward_s = 2 * load.forward_s;
-        RankTail tail = cost_rank_tail(layout, layout->shape.pp - 1, &load);
-        double tail_s = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
-        pays |= tail_s < explorer->least_tail_s[is_covered];
-        explorer->least_tail_s[is_covered] = min_double(explorer->least_tail_s[is_covered], tail_s);
+        RankTail tail = cost_rank_tail(layout, pp - 1, &load);
+        merits.costs[2 + is_covered] = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
     }
-    return pays;
+    load.pieces[PIECE_HEAD] = 1;
+    merits.costs[4] = -cost_rank_budget_bytes(layout, pp - 1, &load);
+    return merits;
+}
+
+/* In a pipeline a sharding is worth a look only if it is faster or leaves more room than each that came before it. */
+static bool sharding_pays(Explorer *explorer, const Layout *layout) {
+    if (layout->shape.pp == 1) {
+        return true;
+    }
+    Merits merits = measure_merits(&explorer->bench->floor, layout);
+    for (int known = 0; known < explorer->merit_count; known++) {
+        bool is_better = explorer->brief->is_narrow && merits.zero != explorer->merits[known].zero;
+        for (int i = 0; i < COUNT_OF(merits.costs); i++) {
+            is_better |= merits.costs[i] < explorer->merits[known].costs[i];
+        }
+        if (!is_better) {
+            return false;
+        }
+    }
+    if (explorer->merit_count < MERITS_MOST) {
+        explorer->merits[explorer->merit_count++] = merits;
+    }
+    return true;
 }
 
 static const char *judge_sharding(Explorer *explorer, const Layout *layout) {
@@ -220,7 +269,7 @@ static const char *judge_sharding(Explorer *explorer, const Layout *layout) {
         choices_allow(&explorer->space->pins->offload_optimizer, false)) {
         return "out_of_host_memory";
     }
-    return shard_group_pays(explorer, layout) ? NULL : "shard_group_gains_nothing";
+    return sharding_pays(explorer, layout) ? NULL : "sharding_gains_nothing";
 }
 
 /* Gives the reason to drop the layout in hand, or NULL after listing it. The floor must be that of its schedule. */
@@ -293,11 +342,11 @@ static bool starts_group(const StateSharding *shardings, int index) {
 static void explore_shardings(Explorer *explorer) {
     Workbench *bench = explorer->bench;
     buffer_clear(&bench->leaves);
+    explorer->merit_count = 0;
     for (int i = 0; i < explorer->sharding_count; i++) {
         const StateSharding *sharding = &bench->shardings[i];
         if (starts_group(bench->shardings, i)) {
             explorer->is_hopeless = false;
-            explorer->least_tail_s[0] = explorer->least_tail_s[1] = INFINITY;
         }
         if (explorer->is_hopeless && sharding->dp_shard > 1) {
             reject(explorer, TOO_LARGE, explorer->pipeline_count);

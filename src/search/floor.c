@@ -7,19 +7,17 @@
 
 typedef const PieceCost (*PieceCosts)[KEEP_COUNT];
 
-static double piece_s(const PieceCost *cost) {
-    return cost->forward_s + cost->backward_input_s + cost->backward_weight_s;
-}
-
 static double head_s(const CostContext *context, PieceCosts costs) {
-    double mtp_s = piece_s(&costs[context->mtp_piece][KEEP_STORED]) + piece_s(&costs[PIECE_MTP_HEAD][KEEP_STORED]);
-    return piece_s(&costs[PIECE_HEAD][KEEP_STORED]) + context->job->model.mtp_layers * mtp_s;
+    double mtp_s =
+        piece_total_s(&costs[context->mtp_piece][KEEP_STORED]) + piece_total_s(&costs[PIECE_MTP_HEAD][KEEP_STORED]);
+    return piece_total_s(&costs[PIECE_HEAD][KEEP_STORED]) + context->job->model.mtp_layers * mtp_s;
 }
 
 static double model_s(const CostContext *context, PieceCosts costs) {
-    double total_s = piece_s(&costs[PIECE_EMBEDDING][KEEP_STORED]) + head_s(context, costs);
+    double total_s = piece_total_s(&costs[PIECE_EMBEDDING][KEEP_STORED]) + head_s(context, costs);
     for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
-        total_s += context->pieces_before[piece][context->job->model.layers] * piece_s(&costs[piece][KEEP_STORED]);
+        total_s +=
+            context->pieces_before[piece][context->job->model.layers] * piece_total_s(&costs[piece][KEEP_STORED]);
     }
     return total_s;
 }
@@ -53,7 +51,7 @@ static LayerFloor layer_floor(const Floor *floor, PieceCosts costs, Keep keep) {
     LayerFloor least = {INFINITY, INFINITY, INFINITY};
     for (int i = 0; i < floor->piece_count; i++) {
         const PieceCost *cost = &costs[floor->pieces[i]][keep];
-        least.time_s = min_double(least.time_s, piece_s(cost));
+        least.time_s = min_double(least.time_s, piece_total_s(cost));
         least.kept_bytes = min_double(least.kept_bytes, cost->kept_bytes);
         least.rebuilt_bytes = min_double(least.rebuilt_bytes, cost->rebuilt_bytes);
     }
@@ -66,7 +64,7 @@ static double empty_stage_s(const Layout *layout, int stage) {
 }
 
 static double ends_s(const Layout *layout, int stage) {
-    return (stage == 0 ? piece_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) : 0) +
+    return (stage == 0 ? piece_total_s(&layout->costs[PIECE_EMBEDDING][KEEP_STORED]) : 0) +
            (stage == layout->shape.pp * layout->shape.vpp - 1 ? head_s(layout->context, layout->costs) : 0);
 }
 
@@ -174,14 +172,29 @@ static double budget_bytes(Floor *floor, int rank, int layers) {
     return floor->budgets[rank][slot].bytes;
 }
 
-/* Every layer starts at `base`; relief frees up to `most_saved_bytes` of it, at no less than `s_per_byte`. */
+/* What a treatment frees of a layer, and adds to its time. */
+typedef struct {
+    double bytes;
+    double time_s;
+} Relief;
+
+/* Every layer starts at `base`. The way from no relief through `some` to `most` is convex, and no mix is below it. */
 typedef struct {
     Floor *floor;
     const Moments *moments;
     LayerFloor base;
-    double most_saved_bytes;
-    double s_per_byte;
+    Relief some;
+    Relief most;
 } Outlook;
+
+static double relief_s(const Outlook *outlook, double bytes) {
+    const Relief *some = &outlook->some;
+    const Relief *most = &outlook->most;
+    if (bytes <= some->bytes) {
+        return bytes > 0 ? some->time_s * bytes / some->bytes : 0;
+    }
+    return some->time_s + (most->time_s - some->time_s) * (bytes - some->bytes) / (most->bytes - some->bytes);
+}
 
 /* The fewest layers, counted once for each micro-batch, that the rank holds at its fullest. */
 static double layers_held(const Floor *floor, const InFlight *flight, int rank, int layers) {
@@ -208,9 +221,10 @@ static Price rank_floor(const Outlook *outlook, int rank, int layers) {
     }
     Price price = {0, floor->empty_rank_s[rank] + layers * outlook->base.time_s};
     if (need_bytes > 0) {
-        double saved_bytes = min_double(need_bytes, held * outlook->most_saved_bytes);
-        price.over_bytes = need_bytes - saved_bytes;
-        price.time_s += saved_bytes / flight->most * outlook->s_per_byte;
+        price.over_bytes = max_double(0, need_bytes - held * outlook->most.bytes);
+        /* At best, the relieved layers are all in the chunk that holds the most micro-batches. */
+        price.time_s +=
+            held > 0 ? held / flight->most * relief_s(outlook, min_double(need_bytes / held, outlook->most.bytes)) : 0;
     }
     return price;
 }
@@ -263,33 +277,44 @@ static Price step_floor(const Outlook *outlook) {
 }
 
 Price floor_of_layout(Floor *floor, const Moments *moments) {
-    Outlook outlook = {floor, moments, floor->stored, 0, 0};
-    outlook.most_saved_bytes =
-        floor->stored.kept_bytes - layer_floor(floor, floor->layout->costs, KEEP_FULL).kept_bytes;
+    Outlook outlook = {.floor = floor, .moments = moments, .base = floor->stored};
+    outlook.most.bytes =
+        max_double(0, floor->stored.kept_bytes - layer_floor(floor, floor->layout->costs, KEEP_FULL).kept_bytes);
     return step_floor(&outlook);
 }
 
+static LayerFloor treated_layer(const Floor *floor, const LayerTable *table, Keep keep) {
+    /* The table lacks the traffic of per-micro-batch sharding, which the layout's stored layer has. */
+    LayerFloor layer = layer_floor(floor, table->costs, keep);
+    layer.time_s = max_double(layer.time_s, floor->stored.time_s);
+    return layer;
+}
+
+static Relief relief_of(const Floor *floor, const LayerTable *table, Keep keep) {
+    LayerFloor layer = treated_layer(floor, table, keep);
+    return (Relief){max_double(0, floor->stored.kept_bytes - layer.kept_bytes), layer.time_s - floor->stored.time_s};
+}
+
 Price floor_of_treatment(Floor *floor, const Moments *moments, const Treatment *treatment, const LayerTable *table) {
-    Outlook outlook = {floor, moments, floor->stored, 0, INFINITY};
-    bool has_choice = false;
-    for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT; keep++) {
-        has_choice |= treatment->rules[keep] == COUNT_FREE || treatment->rules[keep] == COUNT_PINNED;
+    const CountRule *rules = treatment->rules;
+    Outlook outlook = {.floor = floor, .moments = moments, .base = floor->stored};
+    int treated = (rules[KEEP_SELECTIVE] != COUNT_NONE) + (rules[KEEP_FULL] != COUNT_NONE) +
+                  (rules[KEEP_OFFLOADED] != COUNT_NONE);
+    if (treated == 1 && (rules[KEEP_SELECTIVE] == COUNT_REST || rules[KEEP_FULL] == COUNT_REST)) {
+        outlook.base = treated_layer(floor, table, rules[KEEP_FULL] == COUNT_REST ? KEEP_FULL : KEEP_SELECTIVE);
+        return step_floor(&outlook);
     }
-    for (Keep keep = KEEP_SELECTIVE; keep < KEEP_COUNT; keep++) {
-        if (treatment->rules[keep] == COUNT_NONE) {
-            continue;
-        }
-        /* The table lacks the traffic of per-micro-batch sharding, which the stored layer of the layout has. */
-        LayerFloor layer = layer_floor(floor, table->costs, keep);
-        layer.time_s = max_double(layer.time_s, floor->stored.time_s);
-        double saved_bytes = floor->stored.kept_bytes - layer.kept_bytes;
-        if (!has_choice) {
-            outlook.base = layer;
-        } else if (saved_bytes > 0) {
-            outlook.most_saved_bytes = max_double(outlook.most_saved_bytes, saved_bytes);
-            outlook.s_per_byte = min_double(outlook.s_per_byte, (layer.time_s - floor->stored.time_s) / saved_bytes);
+    Relief whole = {0, INFINITY};
+    for (Keep keep = KEEP_FULL; keep <= KEEP_OFFLOADED; keep++) {
+        if (rules[keep] != COUNT_NONE) {
+            Relief relief = relief_of(floor, table, keep);
+            whole = (Relief){max_double(whole.bytes, relief.bytes), min_double(whole.time_s, relief.time_s)};
         }
     }
-    outlook.s_per_byte = outlook.most_saved_bytes > 0 ? outlook.s_per_byte : 0;
+    Relief part = rules[KEEP_SELECTIVE] != COUNT_NONE ? relief_of(floor, table, KEEP_SELECTIVE) : (Relief){0};
+    outlook.most = whole.bytes > part.bytes ? whole : (Relief){part.bytes, min_double(part.time_s, whole.time_s)};
+    if (part.time_s * outlook.most.bytes < outlook.most.time_s * part.bytes) {
+        outlook.some = part;
+    }
     return step_floor(&outlook);
 }
