@@ -46,14 +46,14 @@ UNSANITIZED void *realloc(void *block, size_t size) {
     return fails() ? NULL : (__interceptor_realloc != NULL ? __interceptor_realloc : __libc_realloc)(block, size);
 }
 
-enum { TRIAL_COUNT = 8 };
+enum { TRIAL_COUNT = 18 };
 
 static Embedded embedded;
 static Server *const server = &embedded.server;
 
 typedef struct {
     const char *method, *path, *body;
-    const char *compared; /* the part of a successful reply that must not differ */
+    const char *compared; /* the part of a successful reply that must not differ; NULL for a whole text */
     const char *undo;     /* a path to DELETE after each try */
     int stride;           /* of a request with thousands of allocations, every one in so many is failed */
 } Trial;
@@ -72,11 +72,18 @@ static void settle(const Trial *trial) {
     }
 }
 
+static json_t *outcome(const Trial *trial, const Reply *reply) {
+    return trial->compared != NULL ? json_incref(reply_find(reply, trial->compared))
+                                   : json_string(buffer_text(&reply->body));
+}
+
 static void run_trial(const Trial *trial) {
+    ask(trial); /* an upload's first reply differs from the rest */
+    settle(trial);
     const Reply *reply = ask(trial);
     long code = reply->code;
-    json_t *expected = json_incref(reply_find(reply, trial->compared));
-    ck_assert_msg(expected != NULL, "%s gave %ld", trial->path, code);
+    json_t *expected = outcome(trial, reply);
+    ck_assert_msg(expected != NULL && code < 500, "%s gave %ld", trial->path, code);
     settle(trial);
     int refusals = 0;
     for (long nth = 1, left = 0; left <= 0; nth += trial->stride > 0 ? trial->stride : 1) {
@@ -85,10 +92,12 @@ static void run_trial(const Trial *trial) {
         left = atomic_exchange(&countdown, 0);
         bool refused = reply->code == 0 || reply->code == 202 ||
                        (reply->code >= 400 && strstr(reply->body.data, "out of memory") != NULL);
-        if (!refused && (reply->code != code || !json_equal(reply_find(reply, trial->compared), expected))) {
+        json_t *got = outcome(trial, reply);
+        if (!refused && (reply->code != code || !json_equal(got, expected))) {
             ck_abort_msg("%s with allocation %ld failing gave %ld: %.1000s", trial->path, nth, reply->code,
                          buffer_text(&reply->body));
         }
+        json_decref(got);
         refusals += refused;
         settle(trial);
     }
@@ -107,7 +116,9 @@ START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
     lab_fit(server);
     char spec[512];
     char calibrated[512];
+    char strategic[512];
     char latest_path[128];
+    snprintf(strategic, sizeof strategic, "%s", small_spec(0, "\"strategy\": {\"tp\": 4}"));
     snprintf(spec, sizeof spec, "%s", small_spec(0, "\"labels\": [\"a label of some length\"]"));
     snprintf(calibrated, sizeof calibrated, "%s", calibrated_spec(0, "lab"));
     PlanName plan = plan_name(expect(200, api_post(server, "/v1/plans?wait=600", spec)));
@@ -122,6 +133,21 @@ START_TEST(a_failed_allocation_is_an_error_and_nothing_worse) {
         {"GET", "/v1/devices?limit=2", .compared = "", .stride = 5},
         {"POST", "/v1/schedules", JSON({"schedule" : "zb-v", "pp" : 2, "microbatches" : 4}), .compared = "",
          .stride = 3},
+        {"POST", "/v1/admissions", strategic, .compared = "/env"},
+        {"POST", "/v1/exports?format=slurm", strategic, .compared = NULL},
+        {"POST", "/v1/imports", "N=2\ntorchrun a.py --num-layers $((N * 2)) --hidden-size 512 --num-attention-heads 8",
+         .compared = ""},
+        {"POST", "/v1/imports?format=mindformers",
+         "a: &a {num_layers: 2, hidden_size: 512, num_heads: 8}\nmodel: {model_config: *a}\n", .compared = ""},
+        {"GET", "/v1/calibrations/lab", .compared = "", .stride = 2},
+        {"POST", "/v1/calibrations/lab/traces", "collective,bytes,ranks,nodes,time_s\nall_gather,4096,8,1,1e-5",
+         .compared = "/comm_ops"},
+        {"POST", "/v1/calibrations/lab/traces",
+         JSON([ {"collective" : "all_gather", "bytes" : 4096, "ranks" : 8, "nodes" : 1, "time_s" : 1e-5} ]),
+         .compared = "/comm_ops"},
+        {"POST", "/v1/calibrations/lab/fit", "", .compared = "/name", .stride = 23},
+        {"POST", "/v1/sizings?wait=600", spec, .compared = "/options", .stride = 7},
+        {"POST", "/v1/hccl-buffers", JSON({"seq_length" : 8192, "hidden_size" : 4096}), .compared = ""},
     };
     ck_assert_int_eq(sizeof trials / sizeof trials[0], TRIAL_COUNT);
     run_trial(&trials[_i]);
