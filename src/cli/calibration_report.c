@@ -87,7 +87,7 @@ static void report_kernels(const json_t *fit, Buffer *out) {
         return;
     }
     Table table = {.left_aligned = 1};
-    table_heading(&table, WORDS("kernel", "large shapes, of peak", "samples", "range", "held-out"));
+    table_heading(&table, WORDS("kernel", "ceiling, of peak", "samples", "range", "held-out"));
     for (size_t i = 0; i < json_array_size(gemms) + json_array_size(attentions); i++) {
         bool gemm = i < json_array_size(gemms);
         const json_t *model = gemm ? json_array_get(gemms, i) : json_array_get(attentions, i - json_array_size(gemms));

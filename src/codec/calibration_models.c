@@ -134,6 +134,7 @@ static const Field gemm_fields[] = {
     {REAL_FIELD("half_width", Entry, gemm.edge, 0, 1e7)},
     {REAL_FIELD("half_depth", Entry, gemm.depth, 0, 1e7)},
     {REAL_FIELD("launch_flops", Entry, gemm.launch_flops, 0, 1e16)},
+    {REAL_FIELD("built_in_efficiency", Entry, gemm.sustained, 0, 2)},
     EVIDENCE_FIELDS(gemm, "flops"),
     {0},
 };

@@ -1,6 +1,7 @@
 #include "meshplan/domain/calibration.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -144,8 +145,13 @@ Source calibration_gemm_efficiency(const Calibration *calibration, double m, dou
         return SOURCE_BUILT_IN;
     }
     const GemmModel *model = &calibration->gemm[fp8];
+    double flops = 2 * m * n * k;
     *efficiency = gemm_model_efficiency(model, m, n, k);
-    return source_at(&model->evidence, 2 * m * n * k);
+    /* Short kernels run at clocks that long ones cannot hold, so a lead over the built-in figure fades with size. */
+    if (flops > model->evidence.high && model->sustained > 0 && *efficiency > model->sustained) {
+        *efficiency = model->sustained + (*efficiency - model->sustained) * sqrt(model->evidence.high / flops);
+    }
+    return source_at(&model->evidence, flops);
 }
 
 Source calibration_attention_efficiency(const Calibration *calibration, double seq_len, int head_dim, bool backward,

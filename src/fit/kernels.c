@@ -9,7 +9,7 @@
 #include "meshplan/numeric/least_squares.h"
 #include "meshplan/numeric/statistics.h"
 
-enum { MAX_PARAMETERS = 4, FOLDS = 4, MAX_SHAPES = 2048, GRID_SIDE = 5 };
+enum { MAX_PARAMETERS = 4, FOLDS = 4, MAX_SHAPES = 2048, GRID_SIDE = 5, LARGE_SIDE = 8192 };
 
 /* How far kernels stray from a smooth function of their shape. */
 static const double NOISE = 0.05;
@@ -247,7 +247,10 @@ static Status fit_gemm(Gatherer *gatherer, bool fp8, GemmModel *model) {
     fit.usual_ceiling = exp(fit.prior_mean[0]);
     status = status == STATUS_OK ? fit_with_evidence(&fit, values, &evidence) : status;
     if (is_useful(gatherer, fp8 ? "fp8 GEMM" : "GEMM", &evidence)) {
-        *model = (GemmModel){values[0], values[1], values[2], values[3], evidence};
+        const Device *device = &gatherer->input->cluster.device;
+        double large_s = cost_gemm_time_s(device, LARGE_SIDE, LARGE_SIDE, LARGE_SIDE, fp8);
+        double sustained = 2 * pow(LARGE_SIDE, 3) / large_s / peak_flops(device, fp8 ? DTYPE_FP8 : DTYPE_BF16);
+        *model = (GemmModel){values[0], values[1], values[2], values[3], sustained, evidence};
     }
     return status;
 }

@@ -14,6 +14,9 @@ static const double LEAST_TRAINING_BYTES = 256 * 1024;
 
 static const double POOR_FIT_ERROR = 0.2;
 
+/* Leaves room for the warnings about memory. */
+enum { MOST_LINK_WARNINGS = NOTES_CAPACITY / 2 };
+
 Cluster fit_cluster_spanning(const Cluster *cluster, int nodes) {
     Cluster grown = *cluster;
     double devices = max_double(cluster->devices, (double)nodes * cluster->devices_per_node);
@@ -123,15 +126,16 @@ static void warn_of_weak_model(const LinkModel *model, Notes *warnings) {
 static void fit_group(const Group *group, Point *points, Fit *fit) {
     const Timing *last = &group->timings[group->count - 1];
     LinkTable *table = &fit->calibration.links[last->collective][link_domain_of(last->ranks, last->nodes)];
+    Notes *warnings = fit->warnings.count < MOST_LINK_WARNINGS ? &fit->warnings : NULL;
     if (!group->benchmark && last->point.size < LEAST_TRAINING_BYTES) {
-        notes_add(&fit->warnings, "only_small_messages", "/links",
+        notes_add(warnings, "only_small_messages", "/links",
                   "%s over %d ranks on %d node(s) was left out: the traces hold only messages of up to %.0f bytes, "
                   "whose time is mostly waiting",
                   collective_names[last->collective], last->ranks, last->nodes, last->point.size);
         return;
     }
     if (table->count == LINK_MAX_GROUPS) {
-        notes_add(&fit->warnings, "too_many_groups", "/links",
+        notes_add(warnings, "too_many_groups", "/links",
                   "%s over %d ranks on %d node(s) was left out: a link domain keeps its %d best measured groups",
                   collective_names[last->collective], last->ranks, last->nodes, LINK_MAX_GROUPS);
         return;
@@ -143,7 +147,7 @@ static void fit_group(const Group *group, Point *points, Fit *fit) {
     Segment expected = fit_expected_line(&fit->cluster, &fit->calibration, model.basis, model.ranks, model.nodes);
     model.evidence = curve_fit(points, group->count, expected, &model.curve);
     table->groups[table->count++] = model;
-    warn_of_weak_model(&model, &fit->warnings);
+    warn_of_weak_model(&model, warnings);
 }
 
 Status fit_measured_links(const FitInput *input, Fit *fit) {

@@ -80,7 +80,8 @@ static double error_of(const Observation *observation, int axis_count, const dou
     predicted *= base > 0 ? interpolate(observation->response[0], factors[0]) / base : 1;
     double error = predicted - observation->measured;
     bool within_bound = observation->bound == (error > 0 ? BOUND_AT_LEAST : BOUND_AT_MOST);
-    return within_bound ? 0 : error;
+    /* A ratio has no upper bound: without the logarithm, one time in the wrong unit would outweigh all others. */
+    return within_bound ? 0 : error > 0 ? log1p(error) : error;
 }
 
 static Status selection_errors(void *context, const double *values, double *errors) {
@@ -252,7 +253,7 @@ static double held_out_error(Selection *selection) {
         solve(selection, choose_knobs(selection, 1U << fold), 1U << fold, values);
         for (int i = 0; i < selection->count; i++) {
             if (fold_of(selection->observations[i].run) == fold && selection->observations[i].reported) {
-                sum += fabs(selection->errors[i]);
+                sum += selection->errors[i] > 0 ? expm1(selection->errors[i]) : -selection->errors[i];
                 count++;
             }
         }

@@ -7,6 +7,9 @@
 
 enum { MOST_COUNTED_OPS = 1 << 30 };
 
+/* A job that hides less probably ran with its overlap off. */
+static const double SUSPECT_SHARE = 0.05;
+
 /* Plain samples may give their overlap on the collectives themselves; an overlap of 0 then means "not said". */
 static DimensionTime overlap_of_timings(const FitInput *input, Dimension dimension) {
     DimensionTime time = {0};
@@ -35,6 +38,18 @@ static void fit_hidden_shares(const FitInput *input, Calibration *calibration) {
     }
 }
 
+static void warn_of_no_overlap(Fit *fit) {
+    for (Dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        const OverlapModel *model = &fit->calibration.overlap[dimension];
+        if (dimension != DIMENSION_PP && model->samples > 0 && model->hidden_share < SUSPECT_SHARE) {
+            notes_add(&fit->warnings, "no_overlap", "/overlap",
+                      "the traces hide almost no %s communication, so no job is expected to, even with its overlap on",
+                      dimension_names[dimension]);
+            notes_hint(&fit->warnings, "if the profiled job had that overlap off, name its spec and fit again");
+        }
+    }
+}
+
 /* 0 when the step says nothing about the term. */
 static double ring_term_s(const Sample *step, RingTerm term) {
     switch (term) {
@@ -53,6 +68,7 @@ static double ring_term_s(const Sample *step, RingTerm term) {
 
 Status fit_overlap(const FitInput *input, Fit *fit) {
     fit_hidden_shares(input, &fit->calibration);
+    warn_of_no_overlap(fit);
     Point *points = calloc(input->sample_count + 1, sizeof *points);
     if (points == NULL) {
         return STATUS_NO_MEMORY;

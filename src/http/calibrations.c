@@ -295,7 +295,7 @@ const Route calibration_routes[] = {
     {"GET", ONE "/versions", handle_versions, SCOPE_READ, .query = PAGED},
     {"POST", ONE "/predict", handle_predict, SCOPE_PLAN, .body = BODY_MEMORY},
     {"GET", ONE "/comparison", handle_own_comparison, SCOPE_READ, .run = RUN_SEARCH},
-    {"GET", ONE "/export", handle_export, SCOPE_READ, .query = QUERY("data")},
+    {"GET", ONE "/export", handle_export, SCOPE_READ, RUN_SEARCH, .query = QUERY("data")},
     {"POST", ONE "/import", handle_import, SCOPE_WRITE, RUN_SLOW, BODY_MEMORY, .body_limit_bytes = EXPORT_MAX_BYTES},
     {"POST", "/v1/comparisons", handle_comparison, SCOPE_PLAN, RUN_SEARCH, BODY_MEMORY, RUNS_MAX_BYTES,
      .query = QUERY("calibration")},

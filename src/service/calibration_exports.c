@@ -7,6 +7,9 @@
 #include "meshplan/codec/runs.h"
 #include "service/calibration_state.h"
 
+/* More would not fit the body of an import. */
+enum { MOST_EXPORTED_SAMPLES = 200000 };
+
 static Status export_sample(void *items, const SampleRow *row) {
     Sample sample = row->sample;
     if (calibration_prepare_sample(&sample, row->serial_dimensions)) {
@@ -33,6 +36,11 @@ Status calibrations_export(Calibrations *calibrations, const char *reference, bo
     Loaded *loaded = NULL;
     json_t *json = NULL;
     Status status = calibration_load_fitted(calibrations, reference, &loaded, problem);
+    if (status == STATUS_OK && with_data && loaded->row.samples > MOST_EXPORTED_SAMPLES) {
+        status = problem_add(problem, STATUS_TOO_LARGE, "?data", "an export holds at most %d samples",
+                             MOST_EXPORTED_SAMPLES);
+        problem_hint(problem, "export the fit alone, or move the database with `meshplan backup`");
+    }
     if (status == STATUS_OK) {
         json = codec_fit_json(&loaded->fit);
         json_object_del(json, "next_steps");
@@ -67,7 +75,7 @@ static Status read_data(const json_t *data, Import *import, Problem *problem) {
         status = json_array_size(list) > 0 ? codec_dump(list, &text, problem) : STATUS_OK;
         if (status == STATUS_OK && text.length > 0 && field == fields) {
             IngestOptions options = ingest_default_options();
-            options.limits.samples = CALIBRATION_MAX_SAMPLES;
+            options.limits.samples = MOST_EXPORTED_SAMPLES;
             status = ingest_read_bytes(text.data, text.length, &options, &import->samples, problem);
             import->has_samples = status == STATUS_OK;
         } else if (status == STATUS_OK && text.length > 0) {

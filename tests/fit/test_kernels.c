@@ -51,13 +51,15 @@ START_TEST(gemm_efficiency_is_recovered_by_shape) {
 }
 END_TEST
 
-START_TEST(small_gemms_never_promise_the_peak_to_large_ones) {
-    add_gemm(1024, 768, 768, DTYPE_BF16, 0.45);
+START_TEST(fast_small_gemms_promise_nothing_for_large_ones) {
+    add_gemm(1024, 768, 768, DTYPE_BF16, 0.8);
     fit_h100();
     double efficiency = 0;
     ck_assert_int_eq(calibration_gemm_efficiency(&fit.calibration, 32768, 32768, 32768, false, &efficiency),
                      SOURCE_EXTRAPOLATED);
-    ck_assert(efficiency > 0.45 && efficiency < 0.9);
+    assert_within(efficiency,
+                  2 * pow(8192, 3) / cost_gemm_time_s(&fit.cluster.device, 8192, 8192, 8192, false) / peak_flops(),
+                  0.01);
 }
 END_TEST
 
@@ -99,6 +101,10 @@ START_TEST(overlap_is_the_hidden_share_of_each_dimensions_time) {
     ck_assert_int_eq(calibration_overlap(&fit.calibration, DIMENSION_DP, &share), SOURCE_FITTED);
     assert_within(share, 0.75, 1e-9);
     ck_assert_int_eq(calibration_overlap(&fit.calibration, DIMENSION_TP, &share), SOURCE_BUILT_IN);
+    ck_assert(!notes_contain(&fit.warnings, "no_overlap"));
+    add_sample(sample);
+    fit_h100();
+    ck_assert(notes_contain(&fit.warnings, "no_overlap"));
 }
 END_TEST
 
@@ -143,7 +149,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, gemm_efficiency_is_recovered_by_shape);
-    tcase_add_test(tests, small_gemms_never_promise_the_peak_to_large_ones);
+    tcase_add_test(tests, fast_small_gemms_promise_nothing_for_large_ones);
     tcase_add_test(tests, attention_efficiency_is_recovered_by_length_pass_and_head);
     tcase_add_test(tests, kernels_that_no_model_explains_stay_built_in);
     tcase_add_test(tests, overlap_is_the_hidden_share_of_each_dimensions_time);

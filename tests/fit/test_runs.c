@@ -66,7 +66,7 @@ START_TEST(noise_and_one_wild_run_do_little_harm) {
     double loss = 0;
     for (int seed = 1; seed <= 8; seed++) {
         measure(0.05, seed);
-        items[0].measured.step_time_s *= 5;
+        items[0].measured.step_time_s *= seed % 2 == 0 ? 5 : 0.01;
         TimeErrors errors = teach_and_score(items, RUN_COUNT);
         ck_assert_double_lt(errors.after, errors.before + 0.02);
         ck_assert(notes_contain(&fit.warnings, "run_unexplained"));

@@ -31,7 +31,7 @@ extern const char *const multiplier_names[];
 extern const char *const link_origin_names[];
 
 enum { CALIBRATION_NAME_SIZE = 64, CALIBRATION_MAX_VERSION = 99999999 };
-enum { CURVE_MAX_SEGMENTS = 3, LINK_MAX_GROUPS = 6, ATTENTION_HEAD_CLASSES = 3 };
+enum { CURVE_MAX_SEGMENTS = 3, LINK_MAX_GROUPS = 8, ATTENTION_HEAD_CLASSES = 3 };
 
 /* What a model rests on. `low` and `high` bound the measured range, in the unit of the model's argument. */
 typedef struct {
@@ -75,6 +75,7 @@ typedef struct {
     double edge;
     double depth;
     double launch_flops;
+    double sustained; /* the built-in efficiency of a large GEMM; 0 when unknown */
     Evidence evidence;
 } GemmModel;
 

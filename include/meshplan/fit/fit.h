@@ -15,7 +15,7 @@ typedef struct {
     size_t sample_count;
     const MeasuredRun *runs;
     int run_count;
-    bool (*cancelled)(void *context); /* polled every few milliseconds; may be NULL */
+    bool (*cancelled)(void *context); /* polled between steps; may be NULL */
     void *context;
 } FitInput;
 
