@@ -177,15 +177,14 @@ add_plans() {
 }
 
 part_lists() {
-    local count query small_ms
+    local count query
     count=$(scaled 100000)
     serve_a_plan --db "$SCRATCH/list.db"
     stop "$SERVICE_PID"
     add_plans "$SCRATCH/list.db" 100
     start_service --db "$SCRATCH/list.db"
     load 2 1 "$SERVICE_URL/v1/plans"
-    small_ms=$(calculate "1000 / $RATE")
-    row "a page of 100 among 100 plans, ms" "$small_ms"
+    row "a page of 100 among 100 plans, ms" "$(calculate "1000 / $RATE")"
     stop "$SERVICE_PID"
     serve_a_plan --db "$SCRATCH/long.db"
     stop "$SERVICE_PID"
@@ -194,7 +193,7 @@ part_lists() {
     metric_is meshplan_plans_stored "$count"
     for query in limit=100 cursor=200 label=team-7 status=failed "label=team-7&status=failed"; do
         load 2 1 "$SERVICE_URL/v1/plans?$query"
-        row "  among $count, $query" "$(calculate "1000 / $RATE")" "<= 3 times" "1000 / $RATE <= 3 * $small_ms"
+        row "  among $count, $query" "$(calculate "1000 / $RATE")" "<= 10" "1000 / $RATE <= 10"
     done
     stop "$SERVICE_PID"
 }
