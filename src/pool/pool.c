@@ -1,6 +1,6 @@
 /*
  * Two crews share one lock, which guards the queues, the counts and the list of batches. The quick crew takes only
- * WORK_QUICK. The workers take the other kinds in turn, and help with a batch while nothing is queued for them.
+ * WORK_QUICK. The workers take searches and slow work in turn, and help with a batch while nothing is queued for them.
  */
 #include "meshplan/pool/pool.h"
 
@@ -16,7 +16,7 @@
 /* Quick work also waits for the disk, so it gets a few threads even on one core. */
 enum { LEAST_QUICK_THREADS = 4, STACK_BYTES = 8 << 20, WORKER_NICENESS = 5 };
 
-const char *const work_kind_names[] = {"quick", "search", "slow", NULL};
+const char *const work_kind_names[] = {"quick", "search", "slow", "background", NULL};
 
 typedef struct {
     Work *first;
@@ -108,13 +108,17 @@ static bool help_a_batch(Pool *pool) {
 }
 
 static bool run_queued_work(Pool *pool) {
-    const Queue *slow = &pool->queues[WORK_SLOW];
-    bool slow_ready = slow->queued > 0 && slow->running < max_int(1, pool->workers / 2);
-    bool search_ready = pool->queues[WORK_SEARCH].queued > 0;
-    if (!slow_ready && !search_ready) {
+    const Queue *queues = pool->queues;
+    bool half_has_room = queues[WORK_SLOW].running + queues[WORK_BACKGROUND].running < max_int(1, pool->workers / 2);
+    bool slow_ready = half_has_room && queues[WORK_SLOW].queued > 0;
+    bool search_ready = queues[WORK_SEARCH].queued > 0;
+    if (slow_ready || search_ready) {
+        pool->last_taken = slow_ready && (!search_ready || pool->last_taken == WORK_SEARCH) ? WORK_SLOW : WORK_SEARCH;
+    } else if (half_has_room && queues[WORK_BACKGROUND].queued > 0) {
+        pool->last_taken = WORK_BACKGROUND;
+    } else {
         return false;
     }
-    pool->last_taken = slow_ready && (!search_ready || pool->last_taken == WORK_SEARCH) ? WORK_SLOW : WORK_SEARCH;
     run_first(pool, pool->last_taken);
     return true;
 }

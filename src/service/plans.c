@@ -257,7 +257,7 @@ static void renew_recent(Service *service, const char *name) {
     for (size_t i = 0; plan_ids_at(&ids, i) != NULL; i++) {
         const Plan *plan = NULL;
         if (store_plan_read(service->store, plan_ids_at(&ids, i), &record, NULL) == STATUS_OK) {
-            plans_renew(service, &record, WORK_SLOW, &plan, NULL);
+            plans_renew(service, &record, WORK_BACKGROUND, &plan, NULL);
         }
         plan_release(plan);
     }

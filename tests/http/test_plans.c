@@ -178,6 +178,22 @@ START_TEST(a_search_past_its_time_limit_fails_and_can_start_again) {
 }
 END_TEST
 
+START_TEST(a_running_search_shows_progress_and_stops_when_cancelled) {
+    Server server = server_start(STRINGS("--workers", "1", "--search-timeout", "86400"));
+    PlanName plan = plan_name(expect(202, api_post(&server, "/v1/plans?wait=0", JSON({
+        "model": "deepseek-v3", "cluster": {"device": "h100-sxm-80gb", "devices": 2880},
+        "training": {"framework": "generic", "seq_len": 32768, "global_batch": 5760}, "search": {"top": 50}}))));
+    while (reply_number(api_get(&server, formatted("%s?wait=0.01", plan.path)), "/progress") == 0) {
+    }
+    ck_assert_str_eq(reply_string(api_get(&server, "/v1/plans?status=running"), "/items/0/id"), plan.id);
+    ck_assert_str_eq(reply_string(expect(200, api_delete(&server, plan.path)), "/status"), "cancelled");
+    await_metric(&server, "meshplan_work_running{kind=\"search\"}", 0);
+    ck_assert_str_eq(reply_string(api_get(&server, plan.path), "/status"), "cancelled");
+    ck_assert_double_eq(metric_value(&server, "meshplan_search_duration_seconds_count"), 0);
+    server_stop(&server);
+}
+END_TEST
+
 START_TEST(presets_come_in_pages) {
     Server server = server_start(STRINGS("--db", ":memory:"));
     expect_text(api_get(&server, "/v1/models")->body.data, "\"name\":\"deepseek-v3\"");
@@ -199,5 +215,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_wrong_request_is_told_everything_that_is_wrong);
     tcase_add_test(tests, the_least_recently_used_plans_are_evicted);
     tcase_add_test(tests, a_search_past_its_time_limit_fails_and_can_start_again);
+    tcase_add_test(tests, a_running_search_shows_progress_and_stops_when_cancelled);
     tcase_add_test(tests, presets_come_in_pages);
 }

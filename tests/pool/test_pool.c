@@ -79,6 +79,27 @@ START_TEST(a_full_queue_refuses_and_withdrawn_work_never_runs) {
 }
 END_TEST
 
+static void note_order(void *position) {
+    static int next;
+    *(int *)position = ++next;
+}
+
+START_TEST(background_work_goes_last) {
+    Pool *pool = start(1, 2);
+    int positions[WORK_KIND_COUNT] = {0};
+    Work parking = {park, NULL, NULL};
+    Work work[WORK_KIND_COUNT];
+    pool_submit_accepted(pool, WORK_SEARCH, &parking);
+    sem_wait(&started);
+    for (int kind = WORK_BACKGROUND; kind > WORK_QUICK; kind--) {
+        work[kind] = (Work){note_order, &positions[kind], NULL};
+        pool_submit_accepted(pool, kind, &work[kind]);
+    }
+    finish(pool, 1);
+    ck_assert_int_eq(positions[WORK_BACKGROUND], 3);
+}
+END_TEST
+
 static void count_index(void *runs, int index) {
     ((atomic_int *)runs)[index]++;
 }
@@ -123,6 +144,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, slow_work_takes_half_the_workers_and_quick_work_needs_none);
     tcase_add_test(tests, a_full_queue_refuses_and_withdrawn_work_never_runs);
+    tcase_add_test(tests, background_work_goes_last);
     tcase_add_test(tests, a_batch_runs_each_index_once_whether_workers_are_idle_or_not);
     tcase_add_test(tests, a_batch_borrows_an_idle_worker);
 }
