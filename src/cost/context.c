@@ -54,7 +54,7 @@ void cost_context_init(CostContext *context, const Job *job, const Calibration *
     for (int i = 0; i < MULTIPLIER_COUNT; i++) {
         context->multipliers[i] = calibration != NULL ? calibration->multipliers[i] : 1;
     }
-    context->stack = stack_of(&job->training);
+    context->stack = stack_of(&job->training, false);
     context->rates = kernel_rates(&job->cluster.device, job->training.precision, &context->stack, constants->values,
                                   context->multipliers);
     links_init(&context->links, &job->cluster, calibration, constants->values);

@@ -67,7 +67,7 @@ void describe_embedding(Builder builder, OpList *list) {
 
 /* Returns the output matrix's op. */
 static Op *add_output(Builder *builder) {
-    const LossKernel *kernel = builder->sharding.tp > 1 ? &builder->stack->split_loss : &builder->stack->loss;
+    const LossKernel *kernel = &builder->stack->loss;
     double vocab = local_vocab(builder);
     add_norm(builder, builder->outer_tokens, builder->model->hidden);
     Op *output = add_linear(builder, (Linear){.rows = builder->tokens,

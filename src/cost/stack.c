@@ -43,7 +43,7 @@ static const Stack TORCH_STACK = {
     .vocab_multiple = 1,
 };
 
-static Stack framework_stack(Framework framework) {
+static Stack framework_stack(Framework framework, bool model_parallel) {
     Stack stack = TORCH_STACK;
     stack.loss = EAGER_LOSS;
     switch (framework) {
@@ -64,7 +64,9 @@ static Stack framework_stack(Framework framework) {
         stack.attention = ATTENTION_KERNEL_TRITON;
         stack.stops_recompute_early = true;
         break;
-    case FRAMEWORK_DEEPSPEED: /* Hugging Face modules, or Megatron's once there is tensor parallelism */
+    case FRAMEWORK_DEEPSPEED: /* Hugging Face modules, or Megatron's once the model is split */
+        stack.fused_norm = model_parallel;
+        stack.loss = model_parallel ? SHARDED_LOSS : EAGER_LOSS;
         stack.regathers_input = stack.async_input_gradient = true;
         stack.overlaps_sharded_update = false;
         stack.bucket_bytes = DEEPSPEED_BUCKET_BYTES;
@@ -82,20 +84,20 @@ static Stack framework_stack(Framework framework) {
         stack.fused_norm = stack.regathers_input = stack.async_input_gradient = true;
         break;
     }
-    stack.split_loss = framework == FRAMEWORK_DEEPSPEED ? SHARDED_LOSS : stack.loss;
+
     return stack;
 }
 
-Stack stack_of(const Training *training) {
-    Stack stack = framework_stack(training->framework);
+Stack stack_of(const Training *training, bool model_parallel) {
+    Stack stack = framework_stack(training->framework, model_parallel);
     bool has_own_kernels = stack.fused_activation;
     if (training->compile && !has_own_kernels) {
         stack.fused_norm = stack.fused_activation = true;
-        stack.loss = stack.split_loss = COMPILED_LOSS;
+        stack.loss = COMPILED_LOSS;
         stack.compiled_loss = !training->fused_cross_entropy;
     }
     if (training->fused_cross_entropy) {
-        stack.loss = stack.split_loss = has_own_kernels ? IN_PLACE_LOSS : FUSED_LOSS;
+        stack.loss = has_own_kernels ? IN_PLACE_LOSS : FUSED_LOSS;
     }
     stack.graphed |= training->cuda_graphs;
     return stack;

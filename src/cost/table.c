@@ -199,6 +199,10 @@ static void describe_piece(const CostContext *context, const Builder *builder, i
     }
 }
 
+bool cost_table_depends_on_pipeline(const Job *job) {
+    return job->training.frozen_layers > 0 || job->training.framework == FRAMEWORK_DEEPSPEED;
+}
+
 void cost_tabulate(const CostContext *context, const Strategy *strategy, LayerTable *table) {
     const Job *job = context->job;
     memset(table->sources, 0, sizeof table->sources);
@@ -207,7 +211,8 @@ void cost_tabulate(const CostContext *context, const Strategy *strategy, LayerTa
     table->groups[DIMENSION_EP] = links_group(&context->links, strategy->ep, strategy->etp);
     Sharding sharding = {strategy->tp,         strategy->cp, strategy->ep, strategy->etp, strategy->sequence_parallel,
                          strategy->micro_batch};
-    Builder builder = builder_start(&job->model, &job->training, &context->stack, context->constants, sharding);
+    Stack stack = stack_of(&job->training, strategy->tp > 1 || strategy->pp > 1);
+    Builder builder = builder_start(&job->model, &job->training, &stack, context->constants, sharding);
     Pricer pricer = {
         context, strategy, table->groups, table->sources, builder.outer_tokens, rules_overlap(job, strategy)};
     PricedPiece priced;

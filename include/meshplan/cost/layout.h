@@ -95,9 +95,12 @@ typedef struct {
 
 /*
  * Reads tp, sequence_parallel, cp and its algorithm, ep, etp, micro_batch, seq_splits, recompute_modules,
- * shard_recompute_input, and whether pp is above 1 (which matters only to frozen layers).
+ * shard_recompute_input, and whether pp is above 1.
  */
 void cost_tabulate(const CostContext *context, const Strategy *strategy, LayerTable *table);
+
+/* When not, one table serves pp 1 and every pipeline alike. */
+bool cost_table_depends_on_pipeline(const Job *job);
 
 /* Once a step, for one piece on one device. All of it adds up over a rank's pieces. */
 typedef struct {

@@ -22,7 +22,7 @@ typedef enum {
 typedef struct {
     AttentionKernel attention;
     LossKernel loss;
-    LossKernel split_loss; /* when tensor parallelism splits the vocabulary */
+
     Constant launch;
     bool graphed;               /* the host replays a captured or compiled graph */
     bool fused_norm;            /* and rotary embedding */
@@ -46,4 +46,5 @@ typedef struct {
     int vocab_multiple;       /* per tensor-parallel rank */
 } Stack;
 
-Stack stack_of(const Training *training);
+/* Only the fused norm and the loss depend on `model_parallel`, which is whether tp or pp is above 1. */
+Stack stack_of(const Training *training, bool model_parallel);
