@@ -47,6 +47,7 @@ configure() {
 }
 
 # build [MESON_OPTION...]: builds the program, and shows the compiler's output only when it fails.
+# shellcheck disable=SC2120 # the options are optional
 build() {
     configure "$BUILD_DIR" "$@"
     meson compile -C "$BUILD_DIR" >"$BUILD_DIR/compile.log" || { tail -n 60 "$BUILD_DIR/compile.log" >&2 && return 1; }
@@ -72,6 +73,7 @@ wait_for_url() {
 }
 
 # start_service [FLAG...]: serves a new database on a free port, and sets SERVICE_URL and SERVICE_PID.
+# shellcheck disable=SC2120 # the flags are optional
 start_service() {
     local folder
     folder=$(mktemp -d -p "$SCRATCH")

@@ -9,7 +9,6 @@ if [[ ! -d ../shared/runs ]]; then
 fi
 command -v python3 >/dev/null || need_packages python3
 use_scratch
-# shellcheck disable=SC2119 # no flags
 start_service
 
 python3 -B ../shared/tools/conform.py "$SERVICE_URL"

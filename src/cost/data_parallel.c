@@ -108,8 +108,9 @@ static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward
         links_exposed_s(&context->links, DIMENSION_DP, forward.time_s, cover * cost->forward_s, share, source);
     double backward_s = links_exposed_s(&context->links, DIMENSION_DP, backward.time_s,
                                         cover * (cost->backward_input_s + cost->backward_weight_s), share, source);
-    forward_s += forward.copy_s;
-    backward_s += backward.copy_s;
+    double hooks_s = context->constants[FSDP_HOOKS_S] * context->multipliers[MULTIPLIER_HOST];
+    forward_s += forward.copy_s + (forward.bytes > 0 ? hooks_s : 0);
+    backward_s += backward.copy_s + (backward.bytes > 0 ? hooks_s : 0);
     cost->forward_s += forward_s;
     cost->backward_input_s += backward_s;
     cost->time_s[TIME_DP] += forward_s + backward_s;

@@ -87,7 +87,8 @@ static void price_gemm(const Pricer *pricer, const Op *op, OpCost *cost) {
         double element_s = context->constants[VECTOR_FP8_CAST] / context->rates.vector_bytes_per_s;
         double input_rows = gathers_fp8 && gemm->split == SPLIT_COLUMN ? pricer->outer_tokens : gemm->m * gemm->count;
         double output_rows = gathers_fp8 && gemm->split == SPLIT_ROW ? pricer->outer_tokens : gemm->m * gemm->count;
-        cost->compute_s[PASS_FORWARD] += input_rows * gemm->k * element_s;
+        cost->input_cast_s = input_rows * gemm->k * element_s;
+        cost->compute_s[PASS_FORWARD] += cost->input_cast_s;
         cost->compute_s[PASS_INPUT] += output_rows * gemm->n * element_s;
     }
     double base_bytes = dtype_bytes(context->job->training.lora.base_dtype);

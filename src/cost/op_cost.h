@@ -10,6 +10,7 @@ typedef enum { PASS_FORWARD, PASS_INPUT, PASS_WEIGHT, PASS_COUNT } Pass;
 
 typedef struct {
     double compute_s[PASS_COUNT];
+    double input_cast_s; /* of the forward time: casting the input to fp8 */
     double stall_s;      /* the device idles in the forward pass, however long the rest takes */
     Dimension dimension; /* of the rest; forward, and backward to the input */
     double exposed_s[2];

@@ -8,6 +8,9 @@
 /* Per-op checkpointing keeps every other product, starting with the first: four of a gated layer's seven. */
 static const double PER_OP_KEPT_SHARE = 4.0 / 7;
 
+/* A checkpoint saves and restores random state, detaches its inputs and enters autograd again: this many ops' time. */
+static const double CHECKPOINT_LAUNCHES = 3;
+
 typedef struct {
     const Pricer *pricer;
     OpList list;
@@ -65,20 +68,48 @@ static double rerun_share(const PricedPiece *priced, const Op *op, Keep keep) {
     if (checkpoints_per_op(priced, keep)) {
         return op->kind == OP_VECTOR ? 1 : op->kind == OP_GEMM ? 1 - PER_OP_KEPT_SHARE : 0;
     }
-    return keep == KEEP_FULL ||
-           (keep == KEEP_SELECTIVE && (op->rerun_by & priced->pricer->strategy->recompute_modules));
+    return keep == KEEP_FULL || (op->rerun_by & priced->pricer->strategy->recompute_modules);
+}
+
+static bool shards_saved_input(const PricedPiece *priced, Keep keep) {
+    const Strategy *strategy = priced->pricer->strategy;
+    return keep == KEEP_FULL && strategy->shard_recompute_input && !strategy->sequence_parallel;
+}
+
+static PassSum sum_rerun(const PricedPiece *priced, Keep keep, PieceCost *piece) {
+    const Pricer *pricer = priced->pricer;
+    PassSum rerun = {0};
+    bool in_checkpoint = false;
+    for (int i = 0; i < priced->list.count; i++) {
+        const Op *op = &priced->list.ops[i];
+        double share = rerun_share(priced, op, keep);
+        add_pass(&rerun, piece, &priced->costs[i], PASS_FORWARD, share);
+        if (share == 0 && keep == KEEP_SELECTIVE && (op->freed_by & pricer->strategy->recompute_modules)) {
+            rerun.compute_s += priced->costs[i].input_cast_s;
+        }
+        rerun.launches += share > 0 && !in_checkpoint ? CHECKPOINT_LAUNCHES : 0;
+        in_checkpoint = share > 0;
+    }
+    if (shards_saved_input(priced, keep)) {
+        OpCost gather = {.dimension = DIMENSION_TP};
+        op_add_collective(pricer, &gather, PASS_FORWARD, &pricer->groups[DIMENSION_TP], COLLECTIVE_ALL_GATHER,
+                          priced->input_bytes, 0, 0);
+        add_pass(&rerun, piece, &gather, PASS_FORWARD, 1);
+    }
+    return rerun;
 }
 
 static void fold_time(const PricedPiece *priced, Keep keep, PieceCost *piece) {
     PassSum forward = {0};
-    PassSum rerun = {0};
+    bool reruns = priced->has_backward && (keep == KEEP_SELECTIVE || keep == KEEP_FULL);
+    PassSum rerun = reruns ? sum_rerun(priced, keep, piece) : (PassSum){0};
     PassSum backward = {0};
     double weight_s = 0;
     for (int i = 0; i < priced->list.count; i++) {
         const OpCost *cost = &priced->costs[i];
         add_pass(&forward, piece, cost, PASS_FORWARD, 1);
         if (priced->has_backward) {
-            add_pass(&rerun, piece, cost, PASS_FORWARD, rerun_share(priced, &priced->list.ops[i], keep));
+
             add_pass(&backward, piece, cost, PASS_INPUT, 1);
             weight_s += cost->compute_s[PASS_WEIGHT];
         }
@@ -107,9 +138,9 @@ static double output_bytes(const PricedPiece *priced, const Op *op) {
 static double op_kept_bytes(const PricedPiece *priced, int index, Keep keep) {
     const Op *op = &priced->list.ops[index];
     if (keep == KEEP_FULL || keep == KEEP_OFFLOADED) {
-        bool sharded = keep == KEEP_FULL && priced->pricer->strategy->shard_recompute_input &&
-                       !priced->pricer->strategy->sequence_parallel;
-        return index > 0 ? 0 : priced->input_bytes / (sharded ? priced->pricer->strategy->tp : 1);
+
+        return index > 0 ? 0
+                         : priced->input_bytes / (shards_saved_input(priced, keep) ? priced->pricer->strategy->tp : 1);
     }
     if (checkpoints_per_op(priced, keep)) {
         return index == 0 ? priced->input_bytes
