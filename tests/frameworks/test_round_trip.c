@@ -66,9 +66,10 @@ static void draw_stages(Random *random, const Job *job, Strategy *s) {
         s->stage_layers[random_between(random, 0, stages - 1)] += moved;
     }
     s->recompute = random_between(random, RECOMPUTE_NONE, RECOMPUTE_FULL);
-    s->recompute_modules = can->chooses_modules ? 1U << draw_bit(random, can->recompute_modules) |
-                                                      1U << draw_bit(random, can->recompute_modules)
-                                                : can->recompute_modules;
+    s->recompute_modules = can->chooses_modules ? 0 : can->recompute_modules;
+    for (int i = 0; can->chooses_modules && i < 2; i++) {
+        s->recompute_modules |= 1U << draw_bit(random, can->recompute_modules);
+    }
     s->shard_recompute_input = s->tp > 1 && rarely(random);
     int count = PICK(random, 1, 2, MODEL_MAX_LAYERS);
     int further = s->recompute == RECOMPUTE_FULL && can->mixed_recompute ? PICK(random, 0, 1, MODEL_MAX_LAYERS) : 0;

@@ -142,6 +142,10 @@ static void write_dataset(Launch *launch, Buffer *out) {
         "      create_attention_mask: False\n      reset_attention_mask: False\n      eod: 1\n      pad: -1\n"
         "      data_path: [\"1\", ",
         (double)launch->steps * training->global_batch, training->seq_len);
+    if (launch->options->texts[EXPORT_DATA] == NULL) {
+        notes_add(launch->notes, "no_data", "?data",
+                  "mindformers has no mock data: give data, or set data_path to a Megatron dataset");
+    }
     quote_string(out, launch_text(launch, EXPORT_DATA, "./dataset_text_document"));
     buffer_append_text(
         out,

@@ -75,7 +75,8 @@ TitanModel torchtitan_choose_model(Launch *launch) {
     bool is_toml = launch->options->dialect == DIALECT_TOML;
     const TitanModel *shipped = find_flavor(model);
     if (shipped != NULL && (is_family(shipped, "gpt_oss") || (is_family(shipped, "llama4") && is_toml))) {
-        return *shipped;
+        /* The recipes of gpt-oss choose an attention kernel that context parallelism cannot use. */
+        return (TitanModel){shipped->family, shipped->flavor, true, launch->strategy->cp > 1 ? NULL : shipped->recipe};
     }
     bool is_llama = model->qk_norm == QK_NORM_NONE && model->moe.experts == 0 &&
                     model->head_dim * model->heads == model->hidden && !(is_toml && model->tied_embeddings);
@@ -243,6 +244,7 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
     buffer_printf(out, "def job():\n    config = config_registry.%s()\n", base);
     write_converters(launch, out);
     buffer_printf(out, "    config.model_spec = family.model_registry(\"%s\", converters=converters", titan->flavor);
+    buffer_append_text(out, launch->strategy->cp > 1 ? ", attn_backend=\"flex\"" : "");
     if (model->moe.experts > 0) {
         buffer_printf(out, ", moe_comm_backend=\"%s\"",
                       dispatcher == DISPATCHER_ALLTOALL ? "standard" : moe_dispatcher_names[dispatcher]);

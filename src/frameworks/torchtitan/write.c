@@ -1,4 +1,6 @@
 /* torchtitan's two dialects: the TOML of v0.2.2, and the command line of b5bcd76c. */
+#include <string.h>
+
 #include "frameworks/torchtitan/model.h"
 
 static const char module_file[] = "meshplan_model.py";
@@ -60,7 +62,7 @@ static void keep_settable(Launch *launch, bool is_toml) {
 }
 
 /* The rules let through whatever either dialect runs. */
-static void check_dialect(Launch *launch, bool is_toml) {
+static void check_dialect(Launch *launch, const TitanModel *titan, bool is_toml) {
     const Strategy *strategy = launch->strategy;
     const char *other = is_toml ? "export with dialect cli" : "export with dialect toml";
     if (is_toml && strategy->tp > 1 && !strategy->sequence_parallel) {
@@ -69,6 +71,10 @@ static void check_dialect(Launch *launch, bool is_toml) {
     }
     if (is_toml && launch->job.model.moe.experts > 0 && launch->job.training.moe_dispatcher == DISPATCHER_HYBRIDEP) {
         launch_refuse(launch, "dialect_dispatcher", "/training/moe_dispatcher", "torchtitan v0.2.2 has no hybridep",
+                      other);
+    }
+    if (is_toml && strategy->cp > 1 && strcmp(titan->family, "gpt_oss") == 0) {
+        launch_refuse(launch, "dialect_cp", "/strategy/cp", "torchtitan v0.2.2 has no context parallelism for gpt-oss",
                       other);
     }
     if (!is_toml && strategy->ep > 1 && strategy->etp > 1) {
@@ -220,9 +226,9 @@ static void write_command_line(Settings *settings, const TitanModel *titan) {
 
 void torchtitan_write(Launch *launch) {
     Settings settings = {.launch = launch, .is_toml = launch->options->dialect == DIALECT_TOML};
-    check_dialect(launch, settings.is_toml);
-    keep_settable(launch, settings.is_toml);
     TitanModel titan = torchtitan_choose_model(launch);
+    check_dialect(launch, &titan, settings.is_toml);
+    keep_settable(launch, settings.is_toml);
     launch->runs_module = true;
     launch->program = "torchtitan.train";
     launch_set_variable(launch, "PYTORCH_ALLOC_CONF", "expandable_segments:True");
