@@ -16,7 +16,7 @@
 #include "meshplan/base/file.h"
 #include "meshplan/base/text.h"
 
-enum { SNIFFED_BYTES = 16384, COPY_BYTES = 1 << 16, LARGE_BYTES = 16 << 20, BAR_WIDTH = 30 };
+enum { SNIFFED_BYTES = 16384, COPY_BYTES = 1 << 16, LARGE_BYTES = 8 << 20, BAR_WIDTH = 30 };
 
 const char *const progress_mode_names[] = {"auto", "always", "never", NULL};
 

@@ -72,7 +72,7 @@ static void build_normal(Normal *normal, const double *a, const double *b, int r
 /* The unconstrained solution over the free columns, with 0 for the others. */
 static bool solve_free(const Normal *normal, double *solution) {
     int size = normal->size;
-    double matrix[NNLS_MAX_COLUMNS * NNLS_MAX_COLUMNS];
+    double matrix[NNLS_MAX_COLUMNS * NNLS_MAX_COLUMNS] = {0};
     for (int i = 0; i < size; i++) {
         solution[i] = normal->is_free[i] ? normal->target[i] : 0;
         for (int j = 0; j < size; j++) {
