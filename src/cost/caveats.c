@@ -43,9 +43,24 @@ static void mark_fitted(const CostContext *context, Estimate *estimate, Term ter
     }
 }
 
+/* Before the multipliers are marked, a fitted term is one whose links were measured. */
+static void warn_of_overridden_links(const Cluster *cluster, Estimate *estimate) {
+    bool measured_network = false;
+    for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++) {
+        measured_network |=
+            estimate->traffic[dimension].nodes > 1 && estimate->sources[TERM_TP + dimension] != SOURCE_BUILT_IN;
+    }
+    if (measured_network &&
+        (cluster->level_count > 0 || cluster->inter_node_gbit_per_device != cluster->device.nic_gbit_per_s)) {
+        notes_add(&estimate->warnings, "calibration_overrides_links", "/cluster/calibration",
+                  "where the calibration measured a link, its fit counts and the spec's own link speeds do not");
+    }
+}
+
 static void add_calibration_notes(const CostContext *context, Estimate *estimate) {
     const Calibration *calibration = context->calibration;
     const Cluster *cluster = &context->job->cluster;
+    warn_of_overridden_links(cluster, estimate);
     mark_fitted(context, estimate, TERM_GEMM, MULTIPLIER_COMPUTE);
     mark_fitted(context, estimate, TERM_GEMM, MULTIPLIER_GEMM);
     mark_fitted(context, estimate, TERM_ATTENTION, MULTIPLIER_COMPUTE);

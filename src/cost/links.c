@@ -151,13 +151,20 @@ static bool raise_source(Source *source, Source found) {
     return found != SOURCE_BUILT_IN;
 }
 
+/* A fit knows groups by their nodes. A few nodes of different racks would get what it measured inside one rack. */
+static bool fit_covers(const Links *links, const Group *group) {
+    int fabric_nodes = links->calibration->fabric_nodes;
+    return fabric_nodes <= 1 || group->nodes > fabric_nodes ||
+           links->levels[group->level].devices <= fabric_nodes * links->devices_per_node;
+}
+
 double links_time_s(const Links *links, const Group *group, Collective collective, double bytes, Source *source) {
     if (group->ranks <= 1 || bytes <= 0) {
         return 0;
     }
     double built_in_s = built_in_time_s(links, group, collective, bytes);
     double time_s = built_in_s / links->factors[group->level];
-    if (links->calibration != NULL &&
+    if (links->calibration != NULL && fit_covers(links, group) &&
         raise_source(source, calibration_collective_time(links->calibration, collective, bytes, group->ranks,
                                                          group->nodes, &time_s))) {
         return time_s * links->factors[group->level];
