@@ -98,8 +98,11 @@ static void cut_off(HttpServer *server, Connection *connection) {
     shutdown(connection->socket, SHUT_RDWR);
 }
 
-/* It has hung up, and left nothing to read. */
+/* One that hangs up in mid-body has not left until all that it sent was read: that may be the whole body. */
 static bool has_left(const Connection *connection) {
+    if (!connection->receiving_body) {
+        return poll(&(struct pollfd){.fd = connection->socket, .events = POLLRDHUP}, 1, 0) > 0;
+    }
     char byte = 0;
     ssize_t length = recv(connection->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
     return length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);

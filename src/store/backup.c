@@ -31,7 +31,7 @@ static Status write_copy(const char *path, const char *draft, Problem *problem) 
         status = copy_pages(source, copy, problem);
     }
     if (status == STATUS_OK) {
-        status = sql_verify(copy, problem);
+        status = sql_verify(copy, true, problem);
     }
     if (status == STATUS_OK) {
         /* Out of WAL mode the copy is one file, which can be read from read-only media. */

@@ -47,5 +47,5 @@ Status sql_problem(sqlite3 *database, int code, Problem *problem);
 Status sql_script(sqlite3 *database, const char *script, Problem *problem);
 Status sql_scalar(sqlite3 *database, const char *sql, int64_t *value, Problem *problem);
 
-/* Fails unless the file is empty, or is meshplan's and passes SQLite's quick check. */
-Status sql_verify(sqlite3 *database, Problem *problem);
+/* Fails unless the file is empty or meshplan's; with `every_page`, also unless it passes SQLite's quick check. */
+Status sql_verify(sqlite3 *database, bool every_page, Problem *problem);

@@ -5,10 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "meshplan/base/resources.h"
 #include "store/connection.h"
+
+/* Reading all of a larger file would hold up each start. Damage in it shows when it is met, and in a backup. */
+static const off_t CHECKED_BYTES = 1 << 30;
 
 static const char MIGRATIONS[] = "migrations/";
 
@@ -26,9 +30,9 @@ int store_schema_version(void) {
     return version;
 }
 
-Status sql_verify(sqlite3 *database, Problem *problem) {
+Status sql_verify(sqlite3 *database, bool every_page, Problem *problem) {
     int64_t ours = 0;
-    int64_t sound = 0;
+    int64_t sound = 1;
     char query[160];
     snprintf(query, sizeof query,
              "SELECT application_id = %d OR NOT EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_application_id",
@@ -38,7 +42,7 @@ Status sql_verify(sqlite3 *database, Problem *problem) {
         return problem_add(problem, STATUS_IO, "", "%s is another program's database",
                            sqlite3_db_filename(database, "main"));
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK && every_page) {
         status = sql_scalar(database, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", &sound, problem);
     }
     return status == STATUS_OK && !sound ? sql_problem(database, SQLITE_CORRUPT, problem) : status;
@@ -88,7 +92,8 @@ static Status inspect(Store *store, int64_t *version, Problem *problem) {
     bool had_log = access(log_path, F_OK) == 0;
     Status status = sql_scalar(database, "PRAGMA user_version", version, problem);
     if (status == STATUS_OK) {
-        status = sql_verify(database, problem);
+        struct stat facts;
+        status = sql_verify(database, stat(store->path, &facts) != 0 || facts.st_size <= CHECKED_BYTES, problem);
     }
     if (status == STATUS_OK && *version > store_schema_version()) {
         status = problem_add(problem, STATUS_IO, "", "%s is from a newer meshplan: its schema is %lld, and ours %d",

@@ -91,6 +91,23 @@ START_TEST(past_the_queue_or_the_waiters_the_refusal_says_when_to_retry) {
 }
 END_TEST
 
+START_TEST(a_result_that_cannot_be_stored_is_served_and_searched_again_after_a_restart) {
+    embedded_prepare(&embedded);
+    PlanName plan = start_with_a_queued_plan();
+    sql_output(embedded.database, "CREATE TRIGGER refuse BEFORE UPDATE ON plan_documents"
+                                  " BEGIN SELECT RAISE(FAIL, 'refused'); END");
+    embedded_release_worker(&embedded);
+    ck_assert_str_eq(reply_string(api_get(server, formatted("%s?wait=600", plan.path)), "/status"), "done");
+    ck_assert_double_eq(metric_value(server, "meshplan_plan_store_failures_total"), 1);
+    embedded_halt(&embedded);
+
+    ck_assert_str_eq(sql_output(embedded.database, "DROP TRIGGER refuse; SELECT status FROM plans"), "queued");
+    server_launch(server, NULL);
+    ck_assert_int_gt(reply_count(api_get(server, formatted("%s?wait=600", plan.path)), "/candidates"), 0);
+    server_stop(server);
+}
+END_TEST
+
 START_TEST(a_wait_is_cut_to_the_longest_allowed) {
     embedded_prepare(&embedded);
     embedded.http_options.wait_limit_s = 0.05;
@@ -128,6 +145,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_thousand_long_polls_are_held_and_all_answered);
     tcase_add_test(tests, cancelling_wakes_the_waiters_and_the_same_request_starts_again);
     tcase_add_test(tests, past_the_queue_or_the_waiters_the_refusal_says_when_to_retry);
+    tcase_add_test(tests, a_result_that_cannot_be_stored_is_served_and_searched_again_after_a_restart);
     tcase_add_test(tests, a_wait_is_cut_to_the_longest_allowed);
     tcase_add_loop_test(tests, draining_answers_long_polls_and_the_next_start_resumes_the_plan, 0, 2);
 }
