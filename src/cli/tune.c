@@ -222,7 +222,7 @@ const Command tune_command = {
     .operands = "RUNS...",
     .least_operands = 1,
     .most_operands = MAX_SOURCES,
-    .summary = "refit the cost model's built-in constants (for developers)",
+    .summary = "Refit the cost model's built-in constants (for developers)",
     .description = "Each file of measured runs is one source. The fit starts from the priors and changes nothing:\n"
                    "copy its values into include/meshplan/cost/constants.def. To fit your own cluster, calibrate.\n",
     .options = {tune_options},

@@ -87,7 +87,14 @@ static void add_update(const Layout *layout, const ParameterBytes *bytes, double
 static void add_memory(const Layout *layout, const ParameterBytes *bytes, double trained, double frozen_bytes,
                        int shards, PieceState *state) {
     int zero = layout->strategy->zero;
-    state->parameter_bytes += (trained * bytes->weight + frozen_bytes) / (zero >= 3 ? shards : 1);
+    if (zero >= 3) {
+        state->parameter_bytes += (trained * bytes->weight + frozen_bytes) / shards;
+    } else {
+        /* The backward pass needs the 16-bit copy that the forward pass gathered or cast. */
+        bool sharded = layout->context->stack.shards_stored_weights && shards > 1;
+        double copy_bytes = sharded || bytes->weight > ACTIVATION_BYTES ? ACTIVATION_BYTES : 0;
+        state->parameter_bytes += trained * (bytes->weight / (sharded ? shards : 1) + copy_bytes) + frozen_bytes;
+    }
     state->gradient_bytes += trained * bytes->gradient / (zero >= 2 ? shards : 1);
     if (layout->context->stack.keeps_half_gradients && layout->strategy->dp > 1) {
         state->gradient_bytes += trained * ACTIVATION_BYTES;

@@ -53,7 +53,7 @@ static Stack framework_stack(Framework framework, bool model_parallel) {
         stack = MEGATRON_STACK;
         stack.loss = SHARDED_LOSS;
         stack.recomputes_dense_activation = framework != FRAMEWORK_MEGATRON;
-        stack.graphed = framework == FRAMEWORK_MINDFORMERS;
+        stack.graphed = stack.shards_stored_weights = framework == FRAMEWORK_MINDFORMERS;
         stack.groups_experts = framework != FRAMEWORK_MEGATRON;
         break;
     case FRAMEWORK_TORCHTITAN:
@@ -62,7 +62,7 @@ static Stack framework_stack(Framework framework, bool model_parallel) {
         break;
     case FRAMEWORK_FSDP:
         stack.attention = ATTENTION_KERNEL_TRITON;
-        stack.stops_recompute_early = true;
+        stack.shards_stored_weights = stack.stops_recompute_early = true;
         break;
     case FRAMEWORK_DEEPSPEED: /* Hugging Face modules, or Megatron's once the model is split */
         stack.fused_norm = model_parallel;

@@ -20,7 +20,8 @@ const char *const hccl_group_names[HCCL_GROUP_COUNT + 1] = {
 
 Training training_defaults(Framework framework, Precision precision) {
     Dtype half = precision == PRECISION_FP16 ? DTYPE_FP16 : DTYPE_BF16;
-    bool shards_fp32_weights = framework == FRAMEWORK_TORCHTITAN || framework == FRAMEWORK_FSDP;
+    bool shards_fp32_weights =
+        framework == FRAMEWORK_TORCHTITAN || framework == FRAMEWORK_FSDP || framework == FRAMEWORK_MINDFORMERS;
     /* Megatron accumulates in fp32 under bf16 only; DeepSpeed keeps gradients in the model's type. */
     bool half_gradients = framework == FRAMEWORK_DEEPSPEED || (precision == PRECISION_FP16 && !shards_fp32_weights);
     return (Training){

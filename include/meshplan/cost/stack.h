@@ -33,6 +33,7 @@ typedef struct {
     bool groups_experts;        /* one kernel multiplies for all local experts */
     bool checkpoints_per_op;    /* "selective" keeps attention's output and every other matrix product */
     bool recomputes_dense_activation;
+    bool shards_stored_weights;   /* under ZeRO 1 and 2 as well, beside a whole 16-bit copy */
     bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
     bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
     bool stops_recompute_early;   /* a layer's last product, whose result nothing needs, is not run again */
