@@ -9,9 +9,7 @@ if [[ ! -f $runs/megatron-bridge.jsonl || ! -f $runs/nemo.jsonl ]]; then
     echo "Skipped: the measured runs are not in $runs (set MESHPLAN_RUNS)."
     exit 0
 fi
-need_packages "${BUILD_PACKAGES[@]}" jq
-[[ -f $BUILD_DIR/build.ninja ]] || configure "$BUILD_DIR"
-meson compile -C "$BUILD_DIR" meshplan:executable >/dev/null
+need_packages jq
 use_scratch
 
 # The search runs without the strategy, which would otherwise compete in it.

@@ -10,6 +10,8 @@
 /* In the units of Balancer.effort. A trial that is cut short only costs its suggestion. */
 static const int64_t TRIAL_EFFORT_MOST = 15000000;
 
+static const double BOUNDLESS_GIB = 1e6;
+
 enum { SHORTEST_SEQUENCE = 256, LARGEST_BATCH = 1 << 24, LORA_RANK = 16, NEAR_COUNTS = 8 };
 
 typedef struct {
@@ -18,12 +20,18 @@ typedef struct {
     SearchControl control;
     Notes *advice;
     Status status;
+    bool ignores_memory; /* a trial need only launch */
     JobSpec trial;
     Strategy found; /* by the last trial that had a plan */
 } Adviser;
 
 static JobSpec *start_trial(Adviser *adviser) {
     adviser->trial = *adviser->spec;
+    if (adviser->ignores_memory) {
+        Cluster *cluster = &adviser->trial.job.cluster;
+        cluster->device.memory_gib = BOUNDLESS_GIB;
+        cluster->memory_limit_gib.count = cluster->allocator_limit_gib.count = 0;
+    }
     return &adviser->trial;
 }
 
@@ -57,6 +65,10 @@ static void hint_layout(Adviser *adviser) {
 static bool suggest(Adviser *adviser, const char *code, const char *pointer, const char *change) {
     if (!has_plan(adviser)) {
         return false;
+    }
+    if (adviser->ignores_memory) {
+        notes_add(adviser->advice, code, pointer, "a layout launches %s, though memory is short too", change);
+        return true;
     }
     notes_add(adviser->advice, code, pointer, "it fits %s", change);
     hint_layout(adviser);
@@ -246,7 +258,7 @@ static void suggest_cluster_changes(Adviser *adviser) {
                 cluster->memory_limit_gib.count > 0 ? "/cluster/memory_limit_gib" : "/cluster/allocator_limit_gib",
                 "without the memory limit");
     }
-    start_trial(adviser)->job.cluster.host_memory_gib = 1e6;
+    start_trial(adviser)->job.cluster.host_memory_gib = BOUNDLESS_GIB;
     Estimate *estimate = malloc(sizeof *estimate);
     if (estimate == NULL) {
         adviser->status = STATUS_NO_MEMORY;
@@ -350,6 +362,37 @@ static void suggest_framework(Adviser *adviser) {
     }
 }
 
+static void advise_on_memory(Adviser *adviser, const Estimate *closest) {
+    const Job *job = &adviser->spec->job;
+    explain_shortfall(job, closest, adviser->advice);
+    suggest_lifting_pins(adviser);
+    /* An awkward count of devices can leave only layouts that split the model too little. */
+    if (job->cluster.devices % 8 != 0 && job->cluster.devices > 8) {
+        suggest_fewer_devices(adviser);
+    }
+    suggest_more_devices(adviser);
+    suggest_cluster_changes(adviser);
+    suggest_shorter_sequence(adviser);
+    suggest_leaner_training(adviser);
+    suggest_larger_device(adviser);
+    suggest_fine_tuning(adviser);
+    suggest_framework(adviser);
+}
+
+/* Changes that also fit come first; failing those, any that let a layout launch. */
+static void advise_on_launch(Adviser *adviser) {
+    adviser->status = advice_explain_refusal(adviser->spec, adviser->calibration, adviser->advice);
+    int explanations = adviser->advice->count;
+    for (int round = 0; round < 2 && adviser->advice->count == explanations; round++) {
+        adviser->ignores_memory = round > 0;
+        suggest_lifting_pins(adviser);
+        suggest_batches(adviser);
+        suggest_fewer_devices(adviser);
+        suggest_more_devices(adviser);
+        suggest_framework(adviser);
+    }
+}
+
 Status advice_write(const JobSpec *spec, const Calibration *calibration, const SearchControl *control,
                     SearchResult *result) {
     Adviser *adviser = calloc(1, sizeof *adviser);
@@ -362,28 +405,10 @@ Status advice_write(const JobSpec *spec, const Calibration *calibration, const S
     adviser->control.exhaustive = false;
     adviser->advice = &result->advice;
     if (result->closest != NULL) {
-        explain_shortfall(&spec->job, result->closest, adviser->advice);
+        advise_on_memory(adviser, result->closest);
     } else {
-        adviser->status = advice_explain_refusal(spec, calibration, adviser->advice);
+        advise_on_launch(adviser);
     }
-    suggest_lifting_pins(adviser);
-    /* An awkward count of devices can leave only layouts that split the model too little. */
-    bool is_awkward = spec->job.training.global_batch % spec->job.cluster.devices != 0;
-    if (result->closest == NULL) {
-        suggest_batches(adviser);
-        suggest_fewer_devices(adviser);
-    } else if (is_awkward && spec->job.cluster.devices % 8 != 0) {
-        suggest_fewer_devices(adviser);
-    }
-    suggest_more_devices(adviser);
-    if (result->closest != NULL) {
-        suggest_cluster_changes(adviser);
-        suggest_shorter_sequence(adviser);
-        suggest_leaner_training(adviser);
-        suggest_larger_device(adviser);
-        suggest_fine_tuning(adviser);
-    }
-    suggest_framework(adviser);
     Status status = adviser->status;
     free(adviser);
     return status;

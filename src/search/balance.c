@@ -200,7 +200,8 @@ RankPrice balancer_price_rank(Balancer *balancer, int rank) {
         balancer->costs[stage] = cost_stage(layout, &balancer->contents[stage], &priced.load);
         uses_host |= balancer->contents[stage].offloaded > 0;
     }
-    balancer->effort += (int64_t)STAGE_EFFORT * (layout->shape.vpp + 1);
+    const int *first = balancer->moments->peaks.first;
+    balancer->effort += STAGE_EFFORT + (STAGE_EFFORT + 2 * (first[rank + 1] - first[rank])) * layout->shape.vpp;
     double over_bytes = schedule_peak_memory(&layout->shape, &balancer->moments->peaks, balancer->costs, rank) +
                         balancer->reserved_bytes[rank] - cost_rank_budget_bytes(layout, rank, &priced.load);
     if (uses_host) {

@@ -46,6 +46,7 @@ static void split_by_time(Balancer *balancer) {
         left -= balancer->layers[stage] = balancer->least[stage];
         weights[balancer_rank(balancer, stage)] += stage_weight(balancer, stage);
     }
+    balancer->effort += (int64_t)left * (pp + 2 * balancer->layout->shape.vpp);
     for (; left > 0; left--) {
         int lightest = 0;
         for (int rank = 1; rank < pp; rank++) {
@@ -151,14 +152,11 @@ static void level_ranks(Balancer *balancer) {
     }
 }
 
-/* Stops at the first rank that is over, and tries that one first the next time. */
-static bool all_fit(Balancer *balancer, int *tightest) {
-    int pp = balancer->layout->shape.pp;
-    for (int i = 0; i < pp; i++) {
-        int rank = (*tightest + i) % pp;
+/* Settles the ranks up to the first that is over. */
+static bool all_fit(Balancer *balancer) {
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
         balancer->ranks[rank] = balancer_settle_rank(balancer, rank);
         if (balancer->ranks[rank].price.over_bytes > 0) {
-            *tightest = rank;
             return false;
         }
     }
@@ -168,9 +166,7 @@ static bool all_fit(Balancer *balancer, int *tightest) {
 /* Raises a shared count from `too_few` until the present split fits. False when no count is enough. */
 static bool raise_shared(Balancer *balancer, Keep keep, int too_few) {
     int enough = balancer_highest_count(balancer);
-    int tightest = 0;
     for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
-        int fewest = too_few;
         balancer->shared[keep] = too_few + 1;
         if (balancer_settle_rank(balancer, rank).price.over_bytes == 0) {
             continue;
@@ -179,7 +175,8 @@ static bool raise_shared(Balancer *balancer, Keep keep, int too_few) {
         if (balancer_settle_rank(balancer, rank).price.over_bytes > 0) {
             return false;
         }
-        for (fewest++, tightest = enough; tightest - fewest > 1;) {
+        int tightest = enough;
+        for (int fewest = too_few + 1; tightest - fewest > 1;) {
             balancer->shared[keep] = (fewest + tightest) / 2;
             *(balancer_settle_rank(balancer, rank).price.over_bytes == 0 ? &tightest : &fewest) =
                 balancer->shared[keep];
@@ -206,16 +203,17 @@ static void remember(Balancer *balancer, double bound_s, Choice *choice) {
 static void try_lower_counts(Balancer *balancer, Keep keep) {
     Choice best;
     remember(balancer, balancer_bound_s(balancer), &best);
-    double microbatches = balancer->layout->shape.microbatches;
+    double least_work_s = worst_price(balancer).time_s;
     while (balancer->layout->shape.pp > 1 && balancer->treatment.split == NULL && balancer->shared[keep] > 1) {
         balancer->shared[keep]--;
         settle_all(balancer);
         level_ranks(balancer);
         Price worst = worst_price(balancer);
-        /* Beyond a layer's worth, the loss of balance only grows. */
-        if (worst.over_bytes > 0 || microbatches * (worst.time_s - balancer->layer_s) > best.bound_s) {
+        /* Further steps down cannot win back more than the cost of one moved layer. */
+        if (worst.over_bytes > 0 || worst.time_s > least_work_s + balancer->layer_s) {
             break;
         }
+        least_work_s = min_double(least_work_s, worst.time_s);
         double bound_s = balancer_bound_s(balancer);
         if (bound_s < best.bound_s) {
             remember(balancer, bound_s, &best);
@@ -253,10 +251,9 @@ static void choose_shared_counts(Balancer *balancer) {
 
 /* True when memory changed nothing. */
 static bool sketch(Balancer *balancer) {
-    int tightest = 0;
     memset(balancer->shared, 0, sizeof balancer->shared);
     split_by_time(balancer);
-    bool fits = all_fit(balancer, &tightest);
+    bool fits = all_fit(balancer);
     if (!fits && balancer->tier_count > 0 && !balancer->treatment.per_stage) {
         choose_shared_counts(balancer);
         return false;
@@ -284,8 +281,7 @@ static bool reserve_more(Balancer *balancer) {
 }
 
 Draft balancer_draft(Balancer *balancer, double cutoff_s) {
-    Draft draft = {.is_unrestricted = sketch(balancer)};
-    bool may_refit = schedule_depends_on_costs(&balancer->layout->shape);
+    Draft draft = {.is_unrestricted = sketch(balancer) && !schedule_depends_on_costs(&balancer->layout->shape)};
     double bound_s = 0;
     for (int refits = 0;; refits++) {
         draft.price = worst_price(balancer);
@@ -296,14 +292,13 @@ Draft balancer_draft(Balancer *balancer, double cutoff_s) {
         }
         bound_s = max_double(bound_s, balancer_bound_s(balancer));
         if (bound_s > cutoff_s) {
-            draft.is_unrestricted &= !may_refit;
             return draft;
         }
         draft.price = balancer_simulate(balancer);
-        draft.is_unrestricted &= !may_refit;
-        /* A refit that beats its first try is luck, and is not kept: the cutoff has judged the first try. */
         if (draft.price.over_bytes == 0 || balancer->failed || refits == REFITS_MOST || !reserve_more(balancer)) {
-            draft.is_priced = draft.price.over_bytes > 0 || !(draft.price.time_s * (1 + PRICE_ROUNDING) < bound_s);
+            /* A refit counts as no faster than its first try, since a cutoff may have stopped at that. */
+            draft.price.time_s = refits > 0 ? max_double(draft.price.time_s, bound_s) : draft.price.time_s;
+            draft.is_priced = true;
             return draft;
         }
         sketch(balancer);

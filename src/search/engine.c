@@ -1,11 +1,13 @@
 #include "search/engine.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
 
+enum { ROUND_MOST = 32 };
 /* Below this effort a round is not worth waking threads for. */
 static const int64_t PARALLEL_EFFORT_LEAST = 5000000;
 /* Findings that can no longer win are dropped whenever there are this many more. */
@@ -25,6 +27,9 @@ struct Engine {
     int64_t effort;
     void (*task)(Engine *engine, Workbench *bench, int index);
     atomic_bool failed;
+    atomic_bool is_cancelled;
+    atomic_bool is_reporting;
+    double fraction_done;
     /* A task takes the first bench that is idle, so one thread always finds its own caches warm. */
     atomic_bool is_taken[ROUND_MOST];
     Workbench *benches[ROUND_MOST];
@@ -34,8 +39,24 @@ struct Engine {
     int *polishers;        /* for each finding, the number of the family that it is polished with, from 1 */
 };
 
+/* A thread that finds another one reporting goes on without. */
+static bool is_cancelled(void *argument) {
+    Engine *engine = argument;
+    const SearchControl *control = engine->control;
+    if (control->progress != NULL && !atomic_exchange(&engine->is_reporting, true)) {
+        if (!atomic_load(&engine->is_cancelled) && !control->progress(control->context, engine->fraction_done)) {
+            atomic_store(&engine->is_cancelled, true);
+        }
+        atomic_store(&engine->is_reporting, false);
+    }
+    return atomic_load(&engine->is_cancelled);
+}
+
 static void run_task(void *argument, int index) {
     Engine *engine = argument;
+    if (is_cancelled(engine)) {
+        return;
+    }
     int slot = 0;
     while (atomic_exchange(&engine->is_taken[slot], true)) {
         slot = (slot + 1) % ROUND_MOST;
@@ -54,9 +75,7 @@ static void run_task(void *argument, int index) {
 static Status run_round(Engine *engine, int count, double done) {
     const SearchControl *control = engine->control;
     const double *range = engine->options->progress;
-    if (control->progress != NULL && !control->progress(control->context, range[0] + done * (range[1] - range[0]))) {
-        return STATUS_CANCELLED;
-    }
+    engine->fraction_done = range[0] + done * (range[1] - range[0]);
     if (control->run_parallel != NULL && count > 1 && engine->effort >= PARALLEL_EFFORT_LEAST) {
         control->run_parallel(control->context, count, run_task, engine);
     } else {
@@ -64,7 +83,9 @@ static Status run_round(Engine *engine, int count, double done) {
             run_task(engine, i);
         }
     }
-    return atomic_load(&engine->failed) ? STATUS_NO_MEMORY : STATUS_OK;
+    return atomic_load(&engine->is_cancelled) ? STATUS_CANCELLED
+           : atomic_load(&engine->failed)     ? STATUS_NO_MEMORY
+                                              : STATUS_OK;
 }
 
 static void explore_task(Engine *engine, Workbench *bench, int index) {
@@ -109,7 +130,10 @@ static Status merge_exploration(Engine *engine, const Exploration *exploration) 
     return exploration->failed || engine->findings.failed ? STATUS_NO_MEMORY : STATUS_OK;
 }
 
-static bool is_finished(Engine *engine) {
+static bool is_finished(Engine *engine, bool is_scout) {
+    if (is_scout && engine->effort > engine->options->effort_most / 4) {
+        return true;
+    }
     if (engine->effort > engine->options->effort_most && !engine->brief.is_exhaustive) {
         engine->result->cut_short = true;
         return true;
@@ -123,7 +147,7 @@ static Status draft_slicings(Engine *engine, const Buffer *list, bool is_scout, 
     int count = (int)(list->length / sizeof(Slicing));
     Status status = list->failed ? STATUS_NO_MEMORY : STATUS_OK;
     engine->task = explore_task;
-    for (int next = 0; next < count && status == STATUS_OK && !is_finished(engine);) {
+    for (int next = 0; next < count && status == STATUS_OK && !is_finished(engine, is_scout);) {
         /* Early finds prune the most, so the first rounds are short. */
         int size = min_int(count - next, min_int(1 + next / 8, ROUND_MOST));
         for (int i = 0; i < size; i++) {
@@ -279,31 +303,36 @@ static Status pick_winners(Engine *engine) {
     return winners->failed ? STATUS_NO_MEMORY : STATUS_OK;
 }
 
+/* Moves the slicings of the leading families to the front, or only the plain ones of them. */
+static void promote_leaders(const Engine *engine, Buffer *list, bool only_plain) {
+    Slicing *slicings = (Slicing *)list->data;
+    size_t front = 0;
+    for (int leader = 0; leader < engine->leaders.count; leader++) {
+        const Family *family = &engine->leaders.entries[leader].family;
+        for (size_t i = front; i < list->length / sizeof(Slicing); i++) {
+            Slicing slicing = slicings[i];
+            if (slicing.tp == family->tp && slicing.cp == family->cp && slicing.ep == family->ep &&
+                (!only_plain || slicing_is_plain(&engine->brief.space, &slicing))) {
+                memmove(&slicings[front + 1], &slicings[front], (i - front) * sizeof slicing);
+                slicings[front++] = slicing;
+            }
+        }
+    }
+}
+
 /* A first look at the plain slicings gives a cutoff, and moves those of the leaders to the front. */
 static Status scout(Engine *engine, Buffer *list) {
-    Slicing *slicings = (Slicing *)list->data;
-    size_t count = list->length / sizeof(Slicing);
+    const Slicing *slicings = (const Slicing *)list->data;
     Buffer plain = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < list->length / sizeof(Slicing); i++) {
         if (slicing_is_plain(&engine->brief.space, &slicings[i])) {
             buffer_append(&plain, &slicings[i], sizeof slicings[i]);
         }
     }
     Status status = draft_slicings(engine, &plain, true, (const double[]){0, 0.1});
     buffer_free(&plain);
-    size_t front = 0;
-    for (int leader = 0; leader < engine->leaders.count; leader++) {
-        const Family *family = &engine->leaders.entries[leader].family;
-        for (size_t i = front; i < count; i++) {
-            Slicing slicing = slicings[i];
-            if (slicing.tp == family->tp && slicing.cp == family->cp && slicing.ep == family->ep &&
-                slicing_is_plain(&engine->brief.space, &slicing)) {
-                memmove(&slicings[front + 1], &slicings[front], (i - front) * sizeof slicing);
-                slicings[front++] = slicing;
-            }
-        }
-    }
-
+    promote_leaders(engine, list, false);
+    promote_leaders(engine, list, true);
     return status;
 }
 
@@ -338,6 +367,8 @@ Status engine_run(const JobSpec *spec, const Calibration *calibration, const Sea
     engine->leaders = (Leaders){.top = options->top, .ignores_misfits = options->is_probe};
     Brief *brief = &engine->brief;
     brief->is_exhaustive = control->exhaustive;
+    brief->is_cancelled = is_cancelled;
+    brief->cancel_context = engine;
     brief->is_narrow = options->is_narrow;
     brief->is_probe = options->is_probe;
     Status status = brief_init(brief, spec, calibration);

@@ -4,11 +4,7 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "search/explore.h"
-
-enum { ROUND_MOST = 32 };
 
 typedef struct {
     int top;

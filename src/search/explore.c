@@ -10,7 +10,7 @@ static const char TOO_SLOW[] = "cannot_beat_the_top";
 static const char TOO_LARGE[] = "out_of_memory";
 
 /* In the units of Balancer.effort. */
-enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60 };
+enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60, POLL_EFFORT = 2000000 };
 static const int64_t SLICING_EFFORT_MOST = 400000000;
 
 /* What polishing gains on a draft falls quickly with the model's layers. */
@@ -82,7 +82,8 @@ typedef struct {
     Exploration *out;
     int sharding_count;
     int pipeline_count;
-    bool is_hopeless; /* the largest shard group of this ZeRO stage is over in every pipeline */
+    bool is_hopeless;  /* the largest shard group of this ZeRO stage is over in every pipeline */
+    int64_t next_poll; /* the effort at which to ask whether the search is cancelled */
     int merit_count;
     Merits merits[MERITS_MOST]; /* of the depth's shardings so far */
 } Explorer;
@@ -139,8 +140,9 @@ typedef struct {
 /* Where each stage has its own counts, a treatment with more of them free covers those with fewer. */
 static bool is_redundant(Explorer *explorer, const Treatment *treatment) {
     const Space *space = explorer->space;
+    const Treatment *widest = treatment_at(space, treatment_count(space) - 1);
     if (!treatment->per_stage || space->pins_stages || space->pins->recompute.count > 0 ||
-        explorer->strategy->shard_recompute_input) {
+        treatment_adapt(space, widest, explorer->strategy).rules[KEEP_FULL] != COUNT_FREE) {
         return false;
     }
     if (treatment->recompute != RECOMPUTE_FULL) {
@@ -165,12 +167,9 @@ static bool draft_treatment(Explorer *explorer, int index, const Moments *moment
     }
     bench->balancer.effort += CHECK_EFFORT + FLOOR_EFFORT_PER_RANK * explorer->strategy->pp;
     Price bound = floor_of_treatment(&bench->floor, moments, treatment, workbench_table(bench, treatment->module_set));
-    if (is_pruned(explorer, bound, true) && !treatment_stores_all(treatment)) {
+    /* A slow draft that stores everything is still made, since it may show that no other is needed. */
+    if (is_pruned(explorer, bound, true) && (bound.over_bytes > 0 || !treatment_stores_all(treatment))) {
         *(bound.over_bytes > 0 ? &fate->is_too_large : &fate->is_too_slow) = true;
-        return false;
-    }
-    if (is_pruned(explorer, bound, true) && bound.over_bytes > 0) {
-        fate->is_too_large = true;
         return false;
     }
     if (!workbench_start_balancer(bench, treatment)) {
@@ -191,10 +190,14 @@ static bool draft_treatment(Explorer *explorer, int index, const Moments *moment
 }
 
 static bool must_stop(Explorer *explorer) {
+    const Brief *brief = explorer->brief;
     const Balancer *balancer = &explorer->bench->balancer;
-    explorer->out->cut_short |= balancer->effort > SLICING_EFFORT_MOST && !explorer->brief->is_exhaustive;
-    return explorer->out->cut_short || balancer->failed ||
-           (explorer->brief->is_probe && explorer->out->findings.length > 0);
+    if (balancer->effort >= explorer->next_poll && brief->is_cancelled != NULL) {
+        explorer->next_poll = balancer->effort + POLL_EFFORT;
+        explorer->out->cut_short |= brief->is_cancelled(brief->cancel_context);
+    }
+    explorer->out->cut_short |= balancer->effort > SLICING_EFFORT_MOST && !brief->is_exhaustive;
+    return explorer->out->cut_short || balancer->failed || (brief->is_probe && explorer->out->findings.length > 0);
 }
 
 static void draft_leaf(Explorer *explorer, const Leaf *leaf) {
@@ -287,7 +290,9 @@ static const char *bound_layout(Explorer *explorer, Leaf leaf, bool is_priced) {
     }
     floor_set_chunks(&bench->floor, explorer->space->pins_stages);
     leaf.bound = floor_of_layout(&bench->floor, moments);
-    bench->balancer.effort += FLOOR_EFFORT_PER_RANK * (explorer->strategy->pp + strategy_stages(explorer->strategy));
+    /* The moments count as if they were not remembered, since that depends on the thread. */
+    int stages = strategy_stages(explorer->strategy);
+    bench->balancer.effort += FLOOR_EFFORT_PER_RANK * (explorer->strategy->pp + stages) + 4 * stages * stages;
     if (is_pruned(explorer, leaf.bound, true)) {
         return leaf.bound.over_bytes > 0 ? TOO_LARGE : TOO_SLOW;
     }
@@ -348,8 +353,8 @@ static void explore_shardings(Explorer *explorer) {
         if (starts_group(bench->shardings, i)) {
             explorer->is_hopeless = false;
         }
-        if (explorer->is_hopeless && sharding->dp_shard > 1) {
-            reject(explorer, TOO_LARGE, explorer->pipeline_count);
+        if (must_stop(explorer) || (explorer->is_hopeless && sharding->dp_shard > 1)) {
+            reject(explorer, explorer->is_hopeless ? TOO_LARGE : TOO_SLOW, explorer->pipeline_count);
             continue;
         }
         space_set_sharding(sharding, explorer->strategy);
@@ -478,7 +483,8 @@ void explore_slicing(Workbench *bench, Exploration *exploration) {
                          .brief = bench->brief,
                          .space = &bench->brief->space,
                          .strategy = &bench->strategy,
-                         .out = exploration};
+                         .out = exploration,
+                         .next_poll = POLL_EFFORT};
     bench->balancer.effort = 0;
     bench->balancer.failed = false;
     space_set_slicing(explorer.space, &exploration->slicing, explorer.strategy);

@@ -23,18 +23,29 @@ static double model_s(const CostContext *context, PieceCosts costs) {
 }
 
 /*
- * The makespan of equal stages that share `work_s`, which no uneven split beats: (M + (pp - 1) / vpp) turns of a rank
- * (Narayanan et al., arXiv 2104.04473). Orders that put off weight gradients can do without a bubble.
+ * Equal stages idle for (pp - 1) / vpp turns of a rank (Narayanan et al., arXiv 2104.04473). This is the share of that
+ * which no uneven split gets rid of. Orders that put off weight gradients, or run uneven groups, can do without it.
  */
-static double even_makespan_s(const ScheduleShape *shape, int vpp, double work_s) {
-    bool has_bubble = shape->kind == SCHEDULE_GPIPE || shape->kind == SCHEDULE_1F1B ||
-                      shape->kind == SCHEDULE_INTERLEAVED || shape->kind == SCHEDULE_SEQPIPE;
-    double turns = shape->microbatches;
-    if (has_bubble) {
-        turns =
-            max_double(turns + (shape->pp - 1.0) / (vpp * shape->seq_splits), (double)shape->pp / shape->seq_splits);
+static double lasting_bubble_share(const ScheduleShape *shape, int vpp) {
+    switch (shape->kind) {
+    case SCHEDULE_GPIPE:
+        return 1;
+    case SCHEDULE_1F1B:
+    case SCHEDULE_SEQPIPE:
+        return vpp > 1 ? 0 : shape->microbatches > shape->pp ? 1 : 0.5;
+    case SCHEDULE_INTERLEAVED:
+        return shape->microbatches % shape->pp == 0 ? 0.5 : 0;
+    default:
+        return 0;
     }
-    return turns * work_s / shape->pp;
+}
+
+double floor_of_makespan_s(const ScheduleShape *shape, int vpp, double work_s) {
+    double turns = shape->microbatches + lasting_bubble_share(shape, vpp) * (shape->pp - 1) / (vpp * shape->seq_splits);
+    /* One piece of a micro-batch must pass every stage, there and back. */
+    bool awaits_weights =
+        shape->kind == SCHEDULE_1F1B || shape->kind == SCHEDULE_INTERLEAVED || shape->kind == SCHEDULE_SEQPIPE;
+    return max_double(turns * work_s / shape->pp, awaits_weights ? work_s / shape->seq_splits : 0);
 }
 
 double floor_of_table_s(const CostContext *context, const LayerTable *table, const Strategy *strategy,
@@ -43,7 +54,7 @@ double floor_of_table_s(const CostContext *context, const LayerTable *table, con
     double work_s = model_s(context, table->costs);
     double turns =
         (double)job->training.global_batch / strategy->micro_batch * strategy->tp * strategy->cp / job->cluster.devices;
-    double makespan_s = shape != NULL ? even_makespan_s(shape, shape->vpp, work_s) : turns * work_s;
+    double makespan_s = shape != NULL ? floor_of_makespan_s(shape, shape->vpp, work_s) : turns * work_s;
     return makespan_s * (1 + context->straggler_share);
 }
 
@@ -114,6 +125,8 @@ void floor_init(Floor *floor, const Layout *layout, const LayerPattern *pattern)
     }
     floor->stored = layer_floor(floor, layout->costs, KEEP_STORED);
     floor->work_s = model_s(context, layout->costs);
+    floor->head_bytes = layout->costs[PIECE_HEAD][KEEP_STORED].kept_bytes +
+                        context->job->model.mtp_layers * layout->costs[PIECE_MTP_HEAD][KEEP_STORED].kept_bytes;
     floor->stage_s = INFINITY;
     for (int stage = 0; stage < layout->shape.pp; stage++) {
         floor->stage_s = min_double(floor->stage_s, empty_stage_s(layout, stage) - ends_s(layout, stage));
@@ -124,7 +137,7 @@ void floor_init(Floor *floor, const Layout *layout, const LayerPattern *pattern)
 
 double floor_of_chunks_s(const Floor *floor, int vpp) {
     const ScheduleShape *shape = &floor->layout->shape;
-    double makespan_s = even_makespan_s(shape, vpp, floor->work_s + shape->pp * vpp * floor->stage_s);
+    double makespan_s = floor_of_makespan_s(shape, vpp, floor->work_s + shape->pp * vpp * floor->stage_s);
     double busiest_s = floor->reduced_at_s + (double)shape->microbatches * vpp * floor->stage_s;
     return cost_step_time_s(floor->layout, max_double(makespan_s, busiest_s), floor->update_s);
 }
@@ -208,23 +221,33 @@ static double layers_held(const Floor *floor, const InFlight *flight, int rank, 
     return max_double(held, rounds * flight->total + layers % shape->vpp * flight->least - lead * flight->most);
 }
 
+/* Whether the backward pass that runs at the rank's fullest moment is sure to be that of a counted layer. */
+static bool layer_runs_at_peak(const Floor *floor, const InFlight *flight, int rank, int layers) {
+    const ScheduleShape *shape = &floor->layout->shape;
+    bool fills_chunks = shape->vpp == 1 || (floor->is_even && rank > floor->pattern->lead);
+    return flight->has_transient && rank != head_rank(shape) && fills_chunks && layers >= shape->vpp;
+}
+
 static Price rank_floor(const Outlook *outlook, int rank, int layers) {
     Floor *floor = outlook->floor;
     const Layout *layout = floor->layout;
     const InFlight *flight = &outlook->moments->ranks[rank];
     double held = layers_held(floor, flight, rank, layers);
-    double need_bytes = held * outlook->base.kept_bytes - budget_bytes(floor, rank, layers);
+    double running = layer_runs_at_peak(floor, flight, rank, layers) ? 1.0 / layout->shape.seq_splits : 0;
+    double need_bytes = held * outlook->base.kept_bytes +
+                        running * (floor->workspace_bytes + outlook->base.rebuilt_bytes) -
+                        budget_bytes(floor, rank, layers);
     if (rank == head_rank(&layout->shape)) {
-        need_bytes += flight->least * layout->costs[PIECE_HEAD][KEEP_STORED].kept_bytes;
-    } else if (layout->shape.vpp == 1 && layers > 0 && flight->has_transient) {
-        need_bytes += (floor->workspace_bytes + outlook->base.rebuilt_bytes) / layout->shape.seq_splits;
+        need_bytes += flight->least * floor->head_bytes;
     }
     Price price = {0, floor->empty_rank_s[rank] + layers * outlook->base.time_s};
     if (need_bytes > 0) {
-        price.over_bytes = max_double(0, need_bytes - held * outlook->most.bytes);
+        /* The layer that runs has its activations, whether it kept them or not. */
+        price.over_bytes = max_double(0, need_bytes - max_double(0, held - running) * outlook->most.bytes);
+    }
+    if (need_bytes > 0 && held > 0) {
         /* At best, the relieved layers are all in the chunk that holds the most micro-batches. */
-        price.time_s +=
-            held > 0 ? held / flight->most * relief_s(outlook, min_double(need_bytes / held, outlook->most.bytes)) : 0;
+        price.time_s += held / flight->most * relief_s(outlook, min_double(need_bytes / held, outlook->most.bytes));
     }
     return price;
 }
@@ -272,7 +295,8 @@ static Price step_floor(const Outlook *outlook) {
     }
     double work_s =
         floor->work_s + floor->empty_ranks_s + floor->layers * (outlook->base.time_s - floor->stored.time_s);
-    double reduced_at_s = max_double(even_makespan_s(shape, shape->vpp, work_s), shape->microbatches * worst.time_s);
+    double reduced_at_s =
+        max_double(floor_of_makespan_s(shape, shape->vpp, work_s), shape->microbatches * worst.time_s);
     return (Price){0, cost_step_time_s(floor->layout, max_double(reduced_at_s, floor->reduced_at_s), floor->update_s)};
 }
 

@@ -3,6 +3,9 @@
 
 #include "search/balance.h"
 
+/* No way to split one micro-batch's `work_s` over the shape, taken with `vpp` chunks, has a shorter makespan. */
+double floor_of_makespan_s(const ScheduleShape *shape, int vpp, double work_s);
+
 /* No layout of a table's slicing is faster; with `shape`, none of that shape. */
 double floor_of_table_s(const CostContext *context, const LayerTable *table, const Strategy *strategy,
                         const ScheduleShape *shape);
@@ -25,6 +28,7 @@ typedef struct {
     int pieces[PIECE_MAX];
     LayerFloor stored;
     double workspace_bytes;
+    double head_bytes;    /* kept by the head, and by those of the MTP blocks */
     double work_s;        /* of all pieces, for one micro-batch */
     double stage_s;       /* what the cheapest empty stage costs */
     double update_s;      /* of the rank with the most layers */

@@ -6,11 +6,12 @@
 #include "meshplan/base/numbers.h"
 
 /* No order but GPipe's holds more once it has this many rounds of micro-batches. */
-enum { STEADY_ROUNDS = 4 };
+enum { STEADY_ROUNDS = 3 };
 
 static ScheduleShape with_fewest_microbatches(const ScheduleShape *shape) {
     ScheduleShape fewest = *shape;
-    if (shape->kind != SCHEDULE_GPIPE && (shape->vpp == 1 || shape->microbatches % shape->pp == 0)) {
+    if (shape->kind != SCHEDULE_GPIPE &&
+        (shape->vpp == 1 || (shape->microbatches % shape->pp == 0 && shape->seq_splits == 1))) {
         fewest.microbatches = min_int(shape->microbatches, STEADY_ROUNDS * shape->pp);
     }
     return fewest;

@@ -11,7 +11,8 @@ typedef struct {
     Brief brief;
     Workbench *bench;
     int layouts_left;
-    const char *undivided; /* the reason of the last layout that did not add up */
+    bool some_add_up;
+    const char *undivided; /* why the layout with the fewest sequences in flight did not add up */
     Strategy undivided_layout;
     Strategy nearest;
     Notes fewest; /* the rules that `nearest` breaks */
@@ -23,13 +24,12 @@ static void check_treatments(Inquiry *inquiry) {
     Workbench *bench = inquiry->bench;
     for (int i = 0; i < treatment_count(space) && inquiry->layouts_left-- > 0; i++) {
         const Treatment *treatment = treatment_at(space, i);
-        treatment_set(space, treatment, &bench->strategy);
+        const char *misfit = treatment_set(space, treatment, &bench->strategy);
         Strategy strategy = bench->strategy;
         notes_clear(&inquiry->broken);
         rules_check(space->job, &strategy, RULES_DEGREES, &inquiry->broken);
         workbench_forget_tables(bench);
-        if (inquiry->broken.count == 0 && treatment_set(space, treatment, &bench->strategy) == NULL &&
-            workbench_start_balancer(bench, treatment)) {
+        if (inquiry->broken.count == 0 && misfit == NULL && workbench_start_balancer(bench, treatment)) {
             balancer_draft(&bench->balancer, 0);
             workbench_read_strategy(bench, &strategy);
             rules_check(space->job, &strategy, RULES_ALL, &inquiry->broken);
@@ -47,12 +47,15 @@ static void check_depth(Inquiry *inquiry, int pp) {
     Workbench *bench = inquiry->bench;
     const char *reason = space_set_depth(space, pp, &bench->strategy);
     if (reason != NULL) {
-        if (inquiry->undivided == NULL || bench->strategy.dp < inquiry->undivided_layout.dp) {
+        int64_t sequences = (int64_t)bench->strategy.dp * bench->strategy.micro_batch;
+        if (inquiry->undivided == NULL ||
+            sequences < (int64_t)inquiry->undivided_layout.dp * inquiry->undivided_layout.micro_batch) {
             inquiry->undivided = reason;
             inquiry->undivided_layout = bench->strategy;
         }
         return;
     }
+    inquiry->some_add_up = true;
     int shardings = space_shardings(space, &bench->strategy, bench->shardings);
     int pipelines = space_pipelines(space, &bench->strategy, bench->pipelines);
     for (int i = 0; i < shardings * pipelines && inquiry->layouts_left > 0 && inquiry->fewest.count != 1; i++) {
@@ -74,12 +77,12 @@ static void report(const Inquiry *inquiry, Notes *advice) {
         notes_hint(advice, "%s", rule->hint);
     }
     s = &inquiry->undivided_layout;
-    if (inquiry->undivided != NULL && job->training.global_batch % ((int64_t)s->dp * s->micro_batch) != 0) {
+    bool none_adds_up = inquiry->undivided != NULL && !inquiry->some_add_up;
+    if (none_adds_up && job->training.global_batch % ((int64_t)s->dp * s->micro_batch) != 0) {
         notes_add(advice, inquiry->undivided, "/training/global_batch",
-                  "%s: dp * micro_batch must divide the global batch of %d, and %d * %d does not",
-                  advice->count > 0 ? "other layouts do not add up" : "no layout adds up", job->training.global_batch,
-                  s->dp, s->micro_batch);
-    } else if (inquiry->undivided != NULL && advice->count == 0) {
+                  "no layout adds up: dp * micro_batch must divide the global batch of %d, and %d * %d does not",
+                  job->training.global_batch, s->dp, s->micro_batch);
+    } else if (none_adds_up) {
         notes_add(advice, inquiry->undivided, "/search/ep",
                   "no layout adds up: ep %d * etp %d does not divide the %d ranks of a pipeline stage", s->ep, s->etp,
                   job->cluster.devices / s->pp);

@@ -93,8 +93,7 @@ static void enter_baseline(Search *search) {
         !space_honours(&search->spec->search, &baseline->strategy)) {
         return;
     }
-    int index = find_family(result, &baseline->strategy, true);
-    index = index >= 0 ? index : find_family(result, &baseline->strategy, false);
+    int index = find_family(result, &baseline->strategy, search->options.is_narrow);
     if (index < 0 && result->candidate_count < search->options.top) {
         index = result->candidate_count++;
     } else {
@@ -129,7 +128,7 @@ static Status find_candidates(Search *search, PassResult *pass) {
     status = add_winners(search, pass);
     if (status == STATUS_OK && result->candidate_count < search->options.top) {
         search->options.is_narrow = true;
-        status = run_pass(search, 1, pass);
+        status = run_pass(search, 0.99, pass);
         status = status == STATUS_OK ? add_winners(search, pass) : status;
     }
     return status;

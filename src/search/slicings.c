@@ -36,12 +36,14 @@ static int oddness(const Job *job, const Slicing *s) {
            (s->cp_algo != CP_RING) + doublings(s->seq_splits);
 }
 
+static bool is_full(Lister *lister) {
+    bool is_full = lister->slicings->length / sizeof(Ranked) >= SLICINGS_MOST;
+    lister->space->cut_short |= is_full;
+    return is_full || lister->slicings->failed;
+}
+
 static void add_slicing(Lister *lister) {
     size_t position = lister->slicings->length / sizeof(Ranked);
-    if (position >= SLICINGS_MOST) {
-        lister->space->cut_short = true;
-        return;
-    }
     Ranked ranked = {oddness(lister->space->job, &lister->slicing), (int)position, lister->slicing};
     buffer_append(lister->slicings, &ranked, sizeof ranked);
 }
@@ -84,7 +86,7 @@ static void list_sequence_splits(Lister *lister) {
     const SearchSpace *pins = space->pins;
     const Choices *splits = pins->seq_splits.count > 0 ? &pins->seq_splits : &usual;
     bool has_seqpipe = offers(&pins->schedule, SCHEDULE_SEQPIPE, space->can->schedules >> SCHEDULE_SEQPIPE & 1);
-    for (int i = 0; i < splits->count; i++) {
+    for (int i = 0; i < splits->count && !is_full(lister); i++) {
         lister->slicing.seq_splits = splits->values[i];
         if (splits->values[i] == 1 || (has_seqpipe && splits->values[i] <= SCHEDULE_MAX_SEQ_SPLITS)) {
             list_experts(lister);
@@ -227,8 +229,8 @@ void space_micro_batches(const Space *space, const Slicing *slicing, Values *siz
     sizes->count = 0;
     for (int i = 0; i < space->batch_divisors.count; i++) {
         int size = space->batch_divisors.values[i];
-        /* Cutting two sequences in half holds as many tokens as one whole sequence, and adds traffic. */
-        bool is_usual = (asks_for_cp || greatest_common_divisor(slicing->cp, size) == 1) &&
+        /* Half of each of two sequences is as many tokens as one whole sequence, with more traffic. */
+        bool is_usual = (asks_for_cp || slicing->cp == 1 || size % slicing->cp != 0) &&
                         size <= max_int(1, space->job->training.global_batch / least_dp);
         if (offers(&pins->micro_batch, size, is_usual)) {
             sizes->values[sizes->count++] = size;

@@ -168,7 +168,8 @@ static bool offers_schedule(const Space *space, const Strategy *strategy, Schedu
     }
     /* One rank has no schedule to speak of. */
     bool has_no_other = choices_name(&pins->pp, 1) || space->job->cluster.devices == 1;
-    return strategy->pp > 1 || schedule == SCHEDULE_1F1B || (is_named && has_no_other);
+    bool asks_for_chunks = schedule == SCHEDULE_INTERLEAVED && !choices_allow(&pins->vpp, 1);
+    return strategy->pp > 1 || schedule == SCHEDULE_1F1B || ((is_named || asks_for_chunks) && has_no_other);
 }
 
 static bool lists_stages(const StageChoices *choices, int stages) {

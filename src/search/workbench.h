@@ -11,6 +11,8 @@ typedef struct {
     bool is_exhaustive;
     bool is_narrow; /* see Family */
     bool is_probe;
+    bool (*is_cancelled)(void *context); /* from any thread; may be NULL */
+    void *cancel_context;
 } Brief;
 
 /* Keeps the pointers. Whether or not it fails, the space needs space_free. */

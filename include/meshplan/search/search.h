@@ -11,7 +11,7 @@ enum { SEARCH_MAX_REASONS = 64 };
 /* How a search meets the world. Every function may be NULL. */
 typedef struct {
     void *context;
-    /* Called now and then from the searching thread, with 0 to 1. Returning false cancels the search. */
+    /* Called every few milliseconds, by one thread at a time, with 0 to 1. Returning false cancels the search. */
     bool (*progress)(void *context, double fraction);
     /* Runs task(argument, i) for every i below `count`, on any threads and in any order, and returns when all have. */
     void (*run_parallel)(void *context, int count, void (*task)(void *argument, int index), void *argument);
