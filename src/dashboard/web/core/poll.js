@@ -1,0 +1,56 @@
+// Keeping a resource fresh by its ETag.
+import { ApiError, send } from "./api.js";
+
+const OUTAGE_INTERVAL_MS = 3000;
+
+/**
+ * @typedef {object} Watcher
+ * @property {(body: any) => number | null} onChange Gives the milliseconds between polls from now on, or null to stop.
+ * @property {(error: unknown) => void} onError Gets null once the service answers again.
+ */
+
+/**
+ * Resolves after the first reply, and rejects if that fails. Then it polls until the signal aborts, through outages,
+ * and rests while the tab is hidden.
+ * @type {(path: string, options: {query?: import("./api.js").Query, signal: AbortSignal}, watcher: Watcher) => Promise<void>}
+ */
+export async function watch(path, options, { onChange, onError }) {
+  /** @type {string | null} */
+  let etag = null;
+  /** @type {number | null} */
+  let intervalMs = null;
+
+  async function refresh() {
+    const reply = await send("GET", path, { ...options, headers: etag ? { "If-None-Match": etag } : {} });
+    if (reply.status !== 304) {
+      etag = reply.etag;
+      intervalMs = onChange(JSON.parse(reply.text));
+    }
+  }
+
+  /** @type {(delayMs: number | null) => void} */
+  function pollAfter(delayMs) {
+    if (delayMs !== null && !options.signal.aborted) {
+      setTimeout(poll, delayMs);
+    }
+  }
+
+  async function poll() {
+    try {
+      if (!document.hidden) {
+        await refresh();
+        onError(null);
+      }
+      pollAfter(intervalMs);
+    } catch (error) {
+      if (!options.signal.aborted) {
+        onError(error);
+      }
+      const lasting = error instanceof ApiError && error.status >= 400 && error.status < 429;
+      pollAfter(lasting ? null : OUTAGE_INTERVAL_MS);
+    }
+  }
+
+  await refresh();
+  pollAfter(intervalMs);
+}

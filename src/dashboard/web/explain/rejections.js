@@ -1,0 +1,33 @@
+// The search's reasons for dropping layouts, in words.
+
+/** @type {Record<string, string>} */
+const REASONS = {
+  cannot_beat_the_top: "Too slow: even their best case loses to the candidates",
+  out_of_memory: "They do not fit in device memory",
+  batch_not_divisible: "The batch does not split evenly into DP × micro-batch",
+  out_of_host_memory: "What they offload does not fit in host memory",
+  sharding_gains_nothing: "Their sharding gains nothing over a simpler layout's",
+  experts_exceed_stage: "EP × ETP does not divide the ranks of a stage",
+  search_limit: "The search reached its limit before it priced them",
+  optimizer_offload_zero: "The framework cannot offload the optimizer at their ZeRO stage",
+  interleaved_microbatches: "Their number of micro-batches does not suit an interleaved pipeline",
+  too_few_microbatches: "Too few micro-batches to fill the pipeline",
+  pp_zero: "The framework cannot run a pipeline at their ZeRO stage",
+  heads_tp: "TP does not divide the attention heads",
+  kv_heads_tp: "TP does not suit the key-value heads",
+  ffn_tp: "TP does not divide the MLP's width",
+  experts_ep: "EP does not divide the experts",
+  expert_ffn_etp: "ETP does not divide an expert's width",
+  seq_len_cp: "CP does not divide the sequence",
+  seq_len_sp: "TP does not divide the sequence",
+  ulysses_heads: "The Ulysses degree does not divide the heads",
+  ulysses_kv_heads: "The Ulysses degree does not suit the key-value heads",
+  empty_stage: "A pipeline stage would have no layers",
+  other: "Other reasons",
+};
+
+/** Null for a code that has no wording here. @type {(code: string) => string | null} */
+export function rejectionText(code) {
+  const unsupported = /^unsupported_(.+)/.exec(code)?.[1];
+  return REASONS[code] ?? (unsupported ? `The framework does not support their ${unsupported}` : null);
+}

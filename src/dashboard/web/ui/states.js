@@ -1,0 +1,86 @@
+// Loading, empty and error states, and the service's notes.
+import { ApiError, notesOf } from "../core/api.js";
+import { div, h, span, swap } from "../core/dom.js";
+import { capitalized } from "../core/format.js";
+
+/** @typedef {"plain" | "info" | "good" | "warn" | "bad"} Tone */
+
+/** @type {() => HTMLElement} */
+export const loadingState = () => h("div", { class: "state loading", role: "status" }, span("spinner"), "Loading…");
+
+/** @type {(level: "h1" | "h2" | "h3", title: string, text: Child, action?: Child) => HTMLElement} */
+export const emptyState = (level, title, text, action) => div("state", h(level, {}, title), div("muted", text), action);
+
+/** @type {(note: Note) => Child} */
+export const noteText = ({ detail, hint }) => [capitalized(detail), hint && span("hint", capitalized(hint))];
+
+/** @type {(tone: Tone, ...content: Child[]) => HTMLElement} */
+export const banner = (tone, ...content) =>
+  h("div", { class: `banner ${tone}`, role: tone === "bad" ? "alert" : null }, content);
+
+/** @type {(tone: Tone, notes?: Note[]) => Child} */
+export const noteBanners = (tone, notes = []) =>
+  notes.map((note) => {
+    // A detail such as "is required" goes on from its pointer.
+    const continues = note.pointer !== "" && /^(is|has|must|needs|does|cannot|takes|holds|should) /.test(note.detail);
+    return banner(
+      tone,
+      div(
+        "",
+        continues
+          ? [h("code", {}, note.pointer), ` ${note.detail}`, note.hint && span("hint", capitalized(note.hint))]
+          : noteText(note),
+      ),
+    );
+  });
+
+/** @type {Record<number, string>} */
+const ERROR_TITLES = { 0: "No connection", 401: "A token is needed", 403: "Not allowed", 404: "Not found" };
+
+/** @type {(level: "h1" | "h2" | "h3", error: unknown, retry: () => unknown) => HTMLElement} */
+export function errorState(level, error, retry) {
+  const title = (error instanceof ApiError && ERROR_TITLES[error.status]) || "This could not be loaded";
+  const reasons = h(
+    "div",
+    { role: "alert" },
+    notesOf(error).map((note) => h("p", {}, noteText(note))),
+  );
+  return emptyState(level, title, reasons, h("button", { type: "button", onclick: retry }, "Try again"));
+}
+
+/**
+ * A box whose content takes a request. Of overlapping loads only the last shows. A refusal is shown as the service words it.
+ * @type {(produce: () => Promise<Child>) => {element: HTMLElement, load: () => Promise<void>}}
+ */
+export function loader(produce) {
+  const element = div("stack", loadingState());
+  let latest = 0;
+  async function load() {
+    const turn = ++latest;
+    element.ariaBusy = "true";
+    const content = await produce().catch((error) =>
+      error instanceof ApiError && error.status === 422
+        ? noteBanners("warn", error.errors)
+        : errorState("h3", error, load),
+    );
+    if (turn === latest) {
+      element.ariaBusy = null;
+      swap(element, content);
+    }
+  }
+  return { element, load };
+}
+
+/** Shows why polling fails, while it does. @type {() => {element: HTMLElement, onError: (error: unknown) => void}} */
+export function outageNotice() {
+  const element = h("div", { role: "status" });
+  return {
+    element,
+    onError: (error) =>
+      swap(
+        element,
+        error !== null &&
+          banner("warn", div("", noteText({ ...notesOf(error)[0], hint: "what you see may be out of date" }))),
+      ),
+  };
+}

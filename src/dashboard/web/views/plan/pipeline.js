@@ -1,0 +1,63 @@
+// The pipeline's Gantt chart.
+import { ganttChart } from "../../charts/gantt.js";
+import { h } from "../../core/dom.js";
+import { counted, percent } from "../../core/format.js";
+import { fetchAbout } from "../../core/subject.js";
+import { rangeText } from "../../explain/layout.js";
+import { card } from "../../ui/blocks.js";
+import { downloadButton, segmented } from "../../ui/buttons.js";
+import { loader } from "../../ui/states.js";
+
+const MOST_OPS = 12000;
+
+/** All of them, or as many whole rounds of the pipeline as can be drawn. @type {(estimate: Estimate) => number} */
+function microbatchesToDraw({ strategy: { pp, vpp, seq_splits: splits = 1 }, microbatches }) {
+  const rounds = Math.floor(MOST_OPS / (3 * pp * vpp * splits) / pp);
+  return Math.min(microbatches, pp * Math.max(2, rounds));
+}
+
+/** @type {(subject: Subject, signal: AbortSignal) => HTMLElement} */
+export function pipelineCard(subject, signal) {
+  const { strategy, microbatches, time_s: times, step_time_s: step } = subject.estimate;
+  const title = "Pipeline schedule";
+  if (strategy.pp === 1) {
+    return card({
+      title,
+      note: `This layout has no pipeline, and so no bubble. Each device runs ${counted(microbatches, "micro-batch", "micro-batches")} through all the layers.`,
+    });
+  }
+  const drawn = microbatchesToDraw(subject.estimate);
+  const query = { microbatches: drawn < microbatches ? drawn : null };
+  /** @type {Schedule | undefined} */
+  let schedule;
+  let zoom = 1;
+  const chart = loader(async () =>
+    ganttChart((schedule ??= JSON.parse(await fetchAbout(subject, "schedule", query, signal))), zoom),
+  );
+  void chart.load();
+  const tools = [
+    segmented(
+      "Zoom",
+      [
+        ["1", "Fit"],
+        ["4", "4×"],
+        ["16", "16×"],
+      ],
+      "1",
+      (value) => {
+        zoom = Number(value);
+        void chart.load();
+      },
+    ),
+    downloadButton("Perfetto trace", "schedule.json", () =>
+      fetchAbout(subject, "schedule", { ...query, format: "chrome" }, signal),
+    ),
+  ];
+  const note = `${strategy.schedule}: ${counted(microbatches, "micro-batch", "micro-batches")} through ${strategy.pp * strategy.vpp} stages of ${rangeText(strategy.stage_layers)} layers. The bubble is ${percent(times.bubble / step)} of the step.`;
+  return card(
+    { title, note, tools },
+    chart.element,
+    drawn < microbatches &&
+      h("small", {}, `A step of ${drawn} micro-batches is drawn, so the bubble looks larger than it is.`),
+  );
+}

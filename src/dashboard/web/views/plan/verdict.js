@@ -1,0 +1,125 @@
+// The top of a plan: which layout wins and why, or why none does.
+import { div, h, span } from "../../core/dom.js";
+import { compact, counted, days, gib, listed, percent, stepTime } from "../../core/format.js";
+import { layoutChips, layoutText, settingsText } from "../../explain/layout.js";
+import { MEMORY_PARTS, memoryOf } from "../../explain/parts.js";
+import { fitText, marginText, overheadText, tradeText } from "../../explain/why.js";
+import { card, stat, stats } from "../../ui/blocks.js";
+import { noteBanners } from "../../ui/states.js";
+
+/** @type {(subject: Subject) => HTMLElement} */
+export const whatIfLink = ({ plan, key }) =>
+  h("a", { class: "button", href: `#/plans/${plan.id}/what-if?candidate=${key}` }, "What if…");
+
+/** @type {(estimate: Estimate) => HTMLElement} */
+const headline = ({ strategy }) => div("headline", layoutChips(strategy), span("muted", settingsText(strategy)));
+
+/** @type {(best: Estimate, baseline: Estimate) => Child} */
+function againstBaseline(best, baseline) {
+  const fault = (!baseline.fits && `is ${fitText(baseline)} memory`) || (!baseline.launchable && "would not launch");
+  return fault
+    ? [h("strong", {}, `Your layout ${fault}`), ` (${layoutText(baseline.strategy)}).`]
+    : [
+        h("strong", {}, `It takes ${marginText(best, baseline, "your layout")}`),
+        ` (${layoutText(baseline.strategy)}). ${tradeText(best, baseline)}`,
+      ];
+}
+
+/** @type {(best: Estimate, others: Subject[]) => Child} */
+function tightness(best, others) {
+  const safer = others.find(({ estimate }) => !estimate.tight);
+  return [
+    h("strong", {}, "Its memory is tight"),
+    `: ${fitText(best)} is within the model's error. `,
+    safer
+      ? `${safer.label} leaves ${fitText(safer.estimate)}, and takes ${marginText(safer.estimate, best, "it")}.`
+      : "Try a few steps before a long run.",
+  ];
+}
+
+/** @type {(subjects: Subject[]) => HTMLElement} */
+export function winnerCard([winner, ...rest]) {
+  const { estimate: best, plan } = winner;
+  const others = rest.filter(({ candidate }) => candidate !== undefined);
+  const second = others[0]?.estimate;
+  const reasons = [
+    second && [
+      h("strong", {}, `It takes ${marginText(best, second, "#2")}`),
+      ` (${layoutText(second.strategy)}). ${tradeText(best, second)}`,
+    ],
+    plan.baseline && againstBaseline(best, plan.baseline),
+    overheadText(best),
+    best.tight && tightness(best, others),
+  ];
+  const toExport = h(
+    "button",
+    {
+      type: "button",
+      class: "primary",
+      onclick: () =>
+        /** @type {HTMLElement} */ (
+          document.querySelector('[aria-label="Export format"] [aria-pressed="true"]')
+        )?.focus(),
+    },
+    "Export",
+  );
+  return card(
+    { title: "The fastest layout, and why it wins", tools: [whatIfLink(winner), toExport] },
+    headline(best),
+    stats(
+      stat("Step time", stepTime(best.step_time_s), `± ${percent(best.error_band.time, 0)} model error`),
+      stat("Throughput", compact(best.tokens_per_s), "tokens/s"),
+      stat("MFU", percent(best.mfu), "of the devices' peak FLOP/s"),
+      stat("Peak memory", gib(best.memory.peak_device_bytes), `of ${gib(best.memory.capacity_bytes)} per device`),
+      best.days_to_train !== undefined &&
+        stat("Time to train", days(best.days_to_train), `for ${compact(plan.spec.training.total_tokens)} tokens`),
+    ),
+    h(
+      "ul",
+      { class: "prose" },
+      reasons.map((reason) => reason && h("li", {}, reason)),
+    ),
+    noteBanners("warn", plan.warnings),
+    noteBanners("info", plan.advice),
+  );
+}
+
+/** @type {(closest: Estimate) => Child} */
+function whatIsOver(closest) {
+  const { memory } = closest;
+  const used = memoryOf(memory.pp_ranks[memory.worst_pp_rank]);
+  const largest = MEMORY_PARTS.toSorted((a, b) => used[b.key] - used[a.key]).slice(0, 3);
+  return [
+    headline(closest),
+    stats(
+      stat(
+        "Needs",
+        gib(memory.peak_device_bytes),
+        memory.pp_ranks.length > 1 ? `on pipeline rank ${memory.worst_pp_rank}` : "per device",
+      ),
+      stat("A device has", gib(memory.capacity_bytes), `less a margin of ${gib(memory.margin_bytes)}`),
+      memory.headroom_bytes < 0 && stat("Over by", span("worse", gib(-memory.headroom_bytes)), "per device"),
+    ),
+    h(
+      "p",
+      {},
+      `Most of it is ${listed(largest.map(({ key, label }) => `${label.toLowerCase()} (${gib(used[key])})`))}.`,
+    ),
+  ];
+}
+
+/** @type {(plan: Plan, subjects: Subject[]) => HTMLElement} */
+export function noFitCard(plan, subjects) {
+  const { closest, advice = [], spec } = plan;
+  const sizes = h("a", { class: "button primary", href: `#/sizings?from=plans/${plan.id}` }, "Find a size that fits");
+  return card(
+    {
+      title: closest ? `Nothing fits on ${counted(spec.cluster.devices, "device")}` : "No layout can launch",
+      note: closest ? "This layout comes closest." : "Each was rejected for one of the reasons below.",
+      tools: [closest && whatIfLink(subjects[0]), sizes],
+    },
+    closest && whatIsOver(closest),
+    advice.length > 0 && [h("h3", {}, "What would help"), noteBanners("info", advice)],
+    noteBanners("warn", plan.warnings),
+  );
+}

@@ -1,0 +1,143 @@
+// What if: change a candidate's settings, and see the new estimate beside the old.
+import { ApiError, call, notesOf } from "../../core/api.js";
+import { div, h, swap } from "../../core/dom.js";
+import { takeAt } from "../../core/pointer.js";
+import { rememberQuery } from "../../core/router.js";
+import { nameOf, specWith, subjectsOf } from "../../core/subject.js";
+import { jobTitle, trainingText } from "../../explain/layout.js";
+import { card, pageHeader } from "../../ui/blocks.js";
+import { actionButton } from "../../ui/buttons.js";
+import { fieldGrid, showErrors } from "../../ui/fields.js";
+import { exportCard, exportChoices } from "../plan/export.js";
+import { pipelineCard } from "../plan/pipeline.js";
+import { submitSearch } from "../searches.js";
+import { withChanges } from "./changes.js";
+import { parseSetting, settingsFor } from "./controls.js";
+import { outcome } from "./outcome.js";
+
+/** @type {(spec: Spec, key: string) => string} */
+const valueOf = (spec, key) =>
+  String(key === "devices" ? spec.cluster.devices : takeAt(structuredClone(spec.strategy ?? {}), `/${key}`));
+
+/** A plan whose degrees are pinned to the spec's. @type {(spec: Spec) => Promise<void>} */
+function searchAround({ strategy = {}, ...job }) {
+  const { tp, pp, cp, ep } = strategy;
+  return submitSearch("plans", { ...job, search: { tp, pp, cp, ep } });
+}
+
+/** @type {View} */
+export async function whatIfView({ id, query, signal }) {
+  /** @type {Plan} */
+  const plan = await call("GET", `plans/${id}`, { signal });
+  const subject = subjectsOf(plan).find(({ key }, i) =>
+    query.has("candidate") ? key === query.get("candidate") : i === 0,
+  );
+  if (!subject) {
+    throw new ApiError(404, "This plan has no such candidate.");
+  }
+  const { key: candidate } = subject;
+  const name = nameOf(subject);
+  const original = specWith(plan, subject.estimate.strategy);
+  // A stale plan's own figures may come from another cost model.
+  /** @type {Estimate} */
+  const before = plan.stale ? await call("POST", "estimates", { body: original, signal }) : subject.estimate;
+  const choices = exportChoices(plan);
+  const [errors, results] = [div("stack"), div("stack")];
+  let current = original;
+  let pricing = new AbortController();
+  const settings = settingsFor(original, () => current.cluster.devices);
+  /** @type {Record<string, string>} */
+  let changes = Object.fromEntries(
+    [...query].filter(([key]) => key !== "dp" && settings.some((setting) => setting.key === key)),
+  );
+
+  /** @type {(spec: Spec, after: Estimate) => void} */
+  function show(spec, after) {
+    current = { ...spec, strategy: after.strategy };
+    for (const { key, control, element } of settings) {
+      const typing = control === document.activeElement && control.value === "";
+      control.value = typing ? "" : (changes[key] ?? valueOf(current, key));
+      element.classList.toggle("changed", valueOf(current, key) !== valueOf(original, key));
+    }
+    const variant = { plan: { ...plan, spec: current }, estimate: after, key: "what-if", label: "the new layout" };
+    const changed = after !== before;
+    swap(
+      results,
+      outcome(before, after, name),
+      changed && after.strategy.pp > 1 && pipelineCard(variant, signal),
+      changed && after.fits && after.launchable && exportCard(variant, choices, signal),
+    );
+  }
+
+  async function price() {
+    pricing.abort();
+    pricing = new AbortController();
+    const own = AbortSignal.any([signal, pricing.signal]);
+    rememberQuery({ candidate, ...changes });
+    /** @type {Note[]} */
+    let notes = [];
+    try {
+      const spec = withChanges(
+        original,
+        Object.fromEntries(Object.entries(changes).map(([key, text]) => [key, parseSetting(text)])),
+      );
+      show(
+        spec,
+        Object.keys(changes).length > 0 ? await call("POST", "estimates", { body: spec, signal: own }) : before,
+      );
+    } catch (error) {
+      notes = notesOf(error);
+    }
+    if (!own.aborted) {
+      // An error about the strategy as a whole needs no pointer here.
+      showErrors(
+        settings,
+        errors,
+        notes.map((note) => (note.pointer === "/strategy" ? { ...note, pointer: "" } : note)),
+      );
+      results.classList.toggle("outdated", notes.length > 0);
+      results.inert = notes.length > 0;
+    }
+  }
+
+  for (const { key, control } of settings) {
+    control.addEventListener("input", () => {
+      const text = control.value.trim();
+      if (text === "") {
+        return;
+      }
+      if (key === "dp") {
+        const others = ["tp", "pp", "cp"].map((degree) => Number(changes[degree] ?? valueOf(original, degree)));
+        changes.devices = String(others.reduce((a, b) => a * b, Number(text)) || text);
+      } else {
+        changes[key] = text;
+      }
+      void price();
+    });
+  }
+
+  const reset = h("button", { type: "button", onclick: () => ((changes = {}), price()) }, "Reset");
+  show(original, before);
+  await price();
+  return [
+    pageHeader(`What if: ${jobTitle(plan.spec)}`, `Starting from ${name} · ${trainingText(plan.spec.training)}`, null, [
+      "The plan",
+      `#/plans/${plan.id}?candidate=${candidate}`,
+    ]),
+    div(
+      "with-sidebar",
+      card(
+        {
+          title: "Settings",
+          note: "DP takes the devices that TP, PP and CP leave. Changing DP changes the number of devices.",
+          tools: reset,
+        },
+        div("narrow-fields", fieldGrid(settings)),
+        errors,
+        h("small", {}, "New stages get an even share of the layers. A search balances them, and tunes the rest."),
+        actionButton("Search with these degrees", () => searchAround(current)),
+      ),
+      results,
+    ),
+  ];
+}
