@@ -249,7 +249,7 @@ static void suggest_shorter_sequence(Adviser *adviser) {
     }
 }
 
-static void suggest_cluster_changes(Adviser *adviser) {
+static void suggest_lifting_limits(Adviser *adviser) {
     const Cluster *cluster = &adviser->spec->job.cluster;
     if (cluster->memory_limit_gib.count + cluster->allocator_limit_gib.count > 0) {
         Cluster *trial = &start_trial(adviser)->job.cluster;
@@ -258,7 +258,18 @@ static void suggest_cluster_changes(Adviser *adviser) {
                 cluster->memory_limit_gib.count > 0 ? "/cluster/memory_limit_gib" : "/cluster/allocator_limit_gib",
                 "without the memory limit");
     }
-    start_trial(adviser)->job.cluster.host_memory_gib = BOUNDLESS_GIB;
+}
+
+static void suggest_offload(Adviser *adviser) {
+    JobSpec *trial = start_trial(adviser);
+    if (trial->search.offload_optimizer.count == 0) {
+        trial->search.offload_optimizer = (Choices){2, {false, true}};
+        if (suggest(adviser, "offload_optimizer", "/search/offload/optimizer",
+                    "with the optimizer offloaded to the host")) {
+            return;
+        }
+    }
+    trial->job.cluster.host_memory_gib = BOUNDLESS_GIB;
     Estimate *estimate = malloc(sizeof *estimate);
     if (estimate == NULL) {
         adviser->status = STATUS_NO_MEMORY;
@@ -267,7 +278,7 @@ static void suggest_cluster_changes(Adviser *adviser) {
             cost_estimate(&adviser->trial.job, &adviser->found, adviser->calibration, estimate, NULL, NULL);
         if (adviser->status == STATUS_OK) {
             notes_add(adviser->advice, "more_host_memory", "/cluster/host_memory_gib",
-                      "it fits by offloading, if each node has %.0f GiB of host memory to spare",
+                      "it fits with offload, if each node has %.0f GiB of host memory to spare",
                       estimate->host_bytes_per_node / BYTES_PER_GIB * 1.05 + 1);
             hint_layout(adviser);
         }
@@ -371,7 +382,8 @@ static void advise_on_memory(Adviser *adviser, const Estimate *closest) {
         suggest_fewer_devices(adviser);
     }
     suggest_more_devices(adviser);
-    suggest_cluster_changes(adviser);
+    suggest_lifting_limits(adviser);
+    suggest_offload(adviser);
     suggest_shorter_sequence(adviser);
     suggest_leaner_training(adviser);
     suggest_larger_device(adviser);

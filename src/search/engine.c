@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/stats.h"
 
 enum { ROUND_MOST = 32 };
 /* Below this effort a round is not worth waking threads for. */
@@ -94,7 +95,8 @@ static void explore_task(Engine *engine, Workbench *bench, int index) {
 
 static bool can_win(const Engine *engine, const Leaders *leaders, const Finding *finding) {
     Family family = family_of(&finding->strategy, engine->brief.is_narrow);
-    return !explore_is_beyond(&engine->brief, finding->strategy.pp, finding->price, leaders_cutoff(leaders, &family));
+    Price reach = leaders_reach(engine->brief.space.job, &finding->strategy, leaders_cutoff(leaders, &family));
+    return !price_less(reach, finding->price);
 }
 
 static void drop_losers(Engine *engine) {
@@ -339,7 +341,7 @@ static Status scout(Engine *engine, Buffer *list) {
 static Status run_pass(Engine *engine) {
     Buffer slicings = {0};
     Status status = space_slicings(&engine->brief.space, &slicings);
-    if (status == STATUS_OK && !engine->brief.is_exhaustive) {
+    if (status == STATUS_OK) {
         status = scout(engine, &slicings);
     }
     if (status == STATUS_OK) {
@@ -372,7 +374,7 @@ Status engine_run(const JobSpec *spec, const Calibration *calibration, const Sea
     brief->is_narrow = options->is_narrow;
     brief->is_probe = options->is_probe;
     Status status = brief_init(brief, spec, calibration);
-    brief->space.offloads_optimizer &= !options->withholds_optimizer_offload;
+
     if (status == STATUS_OK) {
         status = run_pass(engine);
     }

@@ -10,7 +10,7 @@ typedef struct {
     int top;
     bool is_narrow;
     bool is_probe;
-    bool withholds_optimizer_offload;
+
     int64_t effort_most;
     double progress[2]; /* the fractions to report at the start and at the end */
 } PassOptions;

@@ -2,9 +2,10 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/merits.h"
+#include "search/stats.h"
 
 static const char TOO_SLOW[] = "cannot_beat_the_top";
 static const char TOO_LARGE[] = "out_of_memory";
@@ -13,53 +14,9 @@ static const char TOO_LARGE[] = "out_of_memory";
 enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60, POLL_EFFORT = 2000000 };
 static const int64_t SLICING_EFFORT_MOST = 400000000;
 
-/* What polishing gains on a draft falls quickly with the model's layers. */
-static const double LEAST_MARGIN = 0.006;
-static const double MARGIN_OF_ONE_LAYER = 10;
-
-enum { SCOUTED_VPP = 4, MERITS_MOST = 32 };
+enum { SCOUTED_VPP = 4 };
 /* For a kernel whose last wave makes a larger micro-batch a little dearer. */
 static const double SIZE_ALLOWANCE = 0.97;
-
-void stats_reject(SearchStats *stats, const char *reason, int64_t count) {
-    int index = 0;
-    while (index < stats->reason_count && stats->rejected[index].reason != reason) {
-        index++;
-    }
-    if (index == SEARCH_MAX_REASONS) {
-        stats->rejected[--index].reason = "other";
-    } else if (index == stats->reason_count && count > 0) {
-        stats->rejected[stats->reason_count++].reason = reason;
-    }
-    stats->rejected[index].count += count;
-}
-
-void stats_merge(SearchStats *stats, const SearchStats *more) {
-    stats->space += more->space;
-    stats->evaluated += more->evaluated;
-    for (int i = 0; i < more->reason_count; i++) {
-        /* Two rules may share a code without sharing its storage. */
-        const char *reason = more->rejected[i].reason;
-        for (int known = 0; known < stats->reason_count; known++) {
-            reason = strcmp(stats->rejected[known].reason, reason) == 0 ? stats->rejected[known].reason : reason;
-        }
-        stats_reject(stats, reason, more->rejected[i].count);
-    }
-}
-
-double explore_margin(const Brief *brief, int pp) {
-    double layers = brief->space.job->model.layers;
-    return pp == 1 ? 0 : max_double(LEAST_MARGIN, MARGIN_OF_ONE_LAYER / (layers * layers));
-}
-
-static Price widen(const Brief *brief, int pp, Price cutoff) {
-    return (Price){cutoff.over_bytes * (1 + PRICE_ROUNDING),
-                   cutoff.time_s * (1 + explore_margin(brief, pp)) * (1 + 10 * PRICE_ROUNDING)};
-}
-
-bool explore_is_beyond(const Brief *brief, int pp, Price price, Price cutoff) {
-    return price_less(widen(brief, pp, cutoff), price);
-}
 
 /* A layout that has passed the rules and the bounds. */
 typedef struct {
@@ -67,12 +24,6 @@ typedef struct {
     int sharding;
     int pipeline;
 } Leaf;
-
-/* What a StateSharding gives a typical rank. Lower is better. */
-typedef struct {
-    int zero;
-    double costs[5];
-} Merits;
 
 typedef struct {
     Workbench *bench;
@@ -84,19 +35,18 @@ typedef struct {
     int pipeline_count;
     bool is_hopeless;  /* the largest shard group of this ZeRO stage is over in every pipeline */
     int64_t next_poll; /* the effort at which to ask whether the search is cancelled */
-    int merit_count;
-    Merits merits[MERITS_MOST]; /* of the depth's shardings so far */
+    MeritList merits;
 } Explorer;
 
-static Price cutoff_of(const Explorer *explorer, bool knows_layout) {
+static Price reach_of(const Explorer *explorer, bool knows_layout) {
     bool is_narrow = explorer->brief->is_narrow;
     Family family = family_of(explorer->strategy, is_narrow);
-    return leaders_cutoff(&explorer->out->leaders, knows_layout || !is_narrow ? &family : NULL);
+    Price cutoff = leaders_cutoff(&explorer->out->leaders, knows_layout || !is_narrow ? &family : NULL);
+    return leaders_reach(explorer->space->job, explorer->strategy, cutoff);
 }
 
 static bool is_pruned(const Explorer *explorer, Price bound, bool knows_layout) {
-    return !explorer->brief->is_exhaustive &&
-           explore_is_beyond(explorer->brief, explorer->strategy->pp, bound, cutoff_of(explorer, knows_layout));
+    return !explorer->brief->is_exhaustive && price_less(reach_of(explorer, knows_layout), bound);
 }
 
 static void reject(Explorer *explorer, const char *reason, int64_t count) {
@@ -129,7 +79,7 @@ static void keep_finding(Explorer *explorer, int treatment, Price price, const c
     buffer_append(&explorer->out->findings, &finding, sizeof finding);
 }
 
-/* Why no treatment of a layout came to a simulation; the later reasons are the more telling. */
+/* What became of a layout under its treatments. The later fields are the more telling. */
 typedef struct {
     const char *broken;
     bool is_too_large;
@@ -176,14 +126,13 @@ static bool draft_treatment(Explorer *explorer, int index, const Moments *moment
         fate->broken = "pinned_counts";
         return false;
     }
-    Price cutoff = cutoff_of(explorer, true);
-    bool is_open = explorer->brief->is_exhaustive || cutoff.over_bytes > 0;
-    Draft draft = balancer_draft(&bench->balancer,
-                                 is_open ? INFINITY : widen(explorer->brief, explorer->strategy->pp, cutoff).time_s);
+    Price reach = reach_of(explorer, true);
+    bool is_open = explorer->brief->is_exhaustive || reach.over_bytes > 0;
+    Draft draft = balancer_draft(&bench->balancer, is_open ? INFINITY : reach.time_s);
     fate->is_too_slow |= !draft.is_priced;
     fate->is_too_large |= draft.is_priced && draft.price.over_bytes > 0;
     fate->is_simulated |= draft.is_priced && draft.price.over_bytes == 0;
-    if (draft.is_priced && !explore_is_beyond(explorer->brief, explorer->strategy->pp, draft.price, cutoff)) {
+    if (draft.is_priced && !price_less(reach, draft.price)) {
         keep_finding(explorer, index, draft.price, &fate->broken);
     }
     return draft.is_unrestricted && treatment_stores_all(treatment) && explorer->space->pins->stage_layers.count <= 1;
@@ -225,56 +174,6 @@ static void draft_leaf(Explorer *explorer, const Leaf *leaf) {
     }
 }
 
-static Merits measure_merits(const Floor *floor, const Layout *layout) {
-    int pp = layout->shape.pp;
-    RankLoad load = {0};
-    load.pieces[floor->pieces[0]] = divide_up(floor->layers, pp);
-    Merits merits = {layout->strategy->zero, {floor->work_s, -cost_rank_budget_bytes(layout, pp - 1, &load)}};
-    for (int is_covered = 0; is_covered <= 1; is_covered++) {
-        load.forward_s = is_covered * floor->work_s / pp / 3;
-        load.backward_s = 2 * load.forward_s;
-        RankTail tail = cost_rank_tail(layout, pp - 1, &load);
-        merits.costs[2 + is_covered] = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
-    }
-    load.pieces[PIECE_HEAD] = 1;
-    merits.costs[4] = -cost_rank_budget_bytes(layout, pp - 1, &load);
-    return merits;
-}
-
-/* In a pipeline a sharding is worth a look only if it is faster or leaves more room than each that came before it. */
-static bool sharding_pays(Explorer *explorer, const Layout *layout) {
-    if (layout->shape.pp == 1) {
-        return true;
-    }
-    Merits merits = measure_merits(&explorer->bench->floor, layout);
-    for (int known = 0; known < explorer->merit_count; known++) {
-        bool is_better = explorer->brief->is_narrow && merits.zero != explorer->merits[known].zero;
-        for (int i = 0; i < COUNT_OF(merits.costs); i++) {
-            is_better |= merits.costs[i] < explorer->merits[known].costs[i];
-        }
-        if (!is_better) {
-            return false;
-        }
-    }
-    if (explorer->merit_count < MERITS_MOST) {
-        explorer->merits[explorer->merit_count++] = merits;
-    }
-    return true;
-}
-
-static const char *judge_sharding(Explorer *explorer, const Layout *layout) {
-    const CostContext *context = layout->context;
-    double host_bytes = layout->states[PIECE_HEAD].host_bytes;
-    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
-        host_bytes += context->pieces_before[piece][context->job->model.layers] * layout->states[piece].host_bytes;
-    }
-    if (host_bytes / layout->shape.pp > explorer->bench->balancer.host_limit_bytes &&
-        choices_allow(&explorer->space->pins->offload_optimizer, false)) {
-        return "out_of_host_memory";
-    }
-    return sharding_pays(explorer, layout) ? NULL : "sharding_gains_nothing";
-}
-
 /* Gives the reason to drop the layout in hand, or NULL after listing it. The floor must be that of its schedule. */
 static const char *bound_layout(Explorer *explorer, Leaf leaf, bool is_priced) {
     Workbench *bench = explorer->bench;
@@ -313,7 +212,7 @@ static void list_leaves(Explorer *explorer, int sharding) {
         if (is_new) {
             workbench_forget_layouts(bench);
             floor_init(&bench->floor, workbench_layout(bench, 0), &explorer->brief->pattern);
-            reason = floor_schedule < 0 ? judge_sharding(explorer, workbench_layout(bench, 0)) : NULL;
+            reason = floor_schedule < 0 ? merits_judge(&explorer->merits, bench) : NULL;
             if (reason != NULL) {
                 reject(explorer, reason, explorer->pipeline_count - i);
                 return;
@@ -347,7 +246,7 @@ static bool starts_group(const StateSharding *shardings, int index) {
 static void explore_shardings(Explorer *explorer) {
     Workbench *bench = explorer->bench;
     buffer_clear(&bench->leaves);
-    explorer->merit_count = 0;
+    explorer->merits.count = 0;
     for (int i = 0; i < explorer->sharding_count; i++) {
         const StateSharding *sharding = &bench->shardings[i];
         if (starts_group(bench->shardings, i)) {
@@ -414,15 +313,6 @@ static void list_choices(Explorer *explorer) {
     }
 }
 
-static int64_t count_rejected(const SearchStats *stats, const char *reason) {
-    for (int i = 0; i < stats->reason_count; i++) {
-        if (stats->rejected[i].reason == reason) {
-            return stats->rejected[i].count;
-        }
-    }
-    return 0;
-}
-
 static bool is_table_pruned(Explorer *explorer, double floor_s) {
     return must_stop(explorer) || is_pruned(explorer, (Price){0, floor_s}, false);
 }
@@ -455,11 +345,11 @@ static void explore_depth(Explorer *explorer, int pp, Depth *depth, double floor
         return;
     }
     const SearchStats *stats = &explorer->out->stats;
-    int64_t too_large = count_rejected(stats, TOO_LARGE);
-    int64_t may_fit = count_rejected(stats, TOO_SLOW) + stats->evaluated;
+    int64_t too_large = stats_rejected(stats, TOO_LARGE);
+    int64_t may_fit = stats_rejected(stats, TOO_SLOW) + stats->evaluated;
     explore_shardings(explorer);
-    depth->is_hopeless = !explorer->brief->is_exhaustive && count_rejected(stats, TOO_LARGE) > too_large &&
-                         count_rejected(stats, TOO_SLOW) + stats->evaluated == may_fit;
+    depth->is_hopeless = !explorer->brief->is_exhaustive && stats_rejected(stats, TOO_LARGE) > too_large &&
+                         stats_rejected(stats, TOO_SLOW) + stats->evaluated == may_fit;
 }
 
 /*

@@ -25,12 +25,3 @@ typedef struct {
 } Exploration;
 
 void explore_slicing(Workbench *bench, Exploration *exploration);
-
-/* A draft that is slower than the cutoff by up to this share may still win once it is polished. */
-double explore_margin(const Brief *brief, int pp);
-
-/* Whether a price, or a bound on one, is beyond the cutoff and the margin. */
-bool explore_is_beyond(const Brief *brief, int pp, Price price, Price cutoff);
-
-void stats_reject(SearchStats *stats, const char *reason, int64_t count);
-void stats_merge(SearchStats *stats, const SearchStats *more);

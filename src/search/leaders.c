@@ -5,6 +5,11 @@
 
 #include "meshplan/base/numbers.h"
 
+/* What polishing may gain on a draft, as a share of its time. It gains more with few layers or a large bubble. */
+static const double GAIN_LEAST = 0.005;
+static const double GAIN_OF_ONE_LAYER = 10;
+static const double GAIN_OF_BUBBLE = 0.04;
+
 Family family_of(const Strategy *s, bool is_narrow) {
     return is_narrow ? (Family){s->tp, s->pp, s->cp, s->ep, (int)s->schedule, s->vpp, s->micro_batch, s->zero}
                      : (Family){.tp = s->tp, .pp = s->pp, .cp = s->cp, .ep = s->ep};
@@ -34,6 +39,15 @@ Price leaders_cutoff(const Leaders *leaders, const Family *family) {
         return leaders->entries[index].price;
     }
     return leaders->count < leaders->top ? (Price){0, INFINITY} : leaders->entries[leaders->count - 1].price;
+}
+
+Price leaders_reach(const Job *job, const Strategy *strategy, Price cutoff) {
+    double layers = job->model.layers;
+    double fill = strategy->pp - 1.0;
+    double bubble_share = fill / (fill + strategy_microbatches(strategy, &job->training));
+    double gain = max_double(GAIN_LEAST, GAIN_OF_ONE_LAYER / (layers * layers));
+    gain = max_double(gain, GAIN_OF_BUBBLE * bubble_share);
+    return (Price){cutoff.over_bytes * (1 + PRICE_ROUNDING), cutoff.time_s * (1 + gain)};
 }
 
 void leaders_add(Leaders *leaders, const Family *family, Price price) {

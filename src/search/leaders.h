@@ -29,5 +29,8 @@ void leaders_add(Leaders *leaders, const Family *family, Price price);
 /* What a layout must not exceed to enter the top, in its own family or, with NULL, in any. */
 Price leaders_cutoff(const Leaders *leaders, const Family *family);
 
+/* The worst draft of these degrees that may still beat the cutoff once it is polished. Reads no vpp or schedule. */
+Price leaders_reach(const Job *job, const Strategy *strategy, Price cutoff);
+
 /* A strict order on strategies of equal price: the plainer comes first. */
 int strategy_compare_plainness(const Strategy *a, const Strategy *b);

@@ -10,12 +10,16 @@
 /* In the units of Balancer.effort: some seconds of one core. */
 static const int64_t PASS_EFFORT_MOST = 3000000000;
 
+/* A shorter list is the start of the default one, since the families behind the first are polished too. */
+enum { FAMILIES_LEAST = 5 };
+
 typedef struct {
     const JobSpec *spec;
     const Calibration *calibration;
     const SearchControl *control;
     SearchResult *result;
     Problem *problem;
+    int top;
     PassOptions options;
 } Search;
 
@@ -67,7 +71,7 @@ static void place_last(SearchResult *result, int last) {
 
 static Status add_winners(Search *search, const PassResult *pass) {
     SearchResult *result = search->result;
-    for (int i = 0; i < findings_count(&pass->winners) && result->candidate_count < search->options.top; i++) {
+    for (int i = 0; i < findings_count(&pass->winners) && result->candidate_count < search->top; i++) {
         const Strategy *strategy = &findings_at(&pass->winners, i)->strategy;
         if (find_family(result, strategy, search->options.is_narrow) >= 0) {
             continue;
@@ -94,7 +98,7 @@ static void enter_baseline(Search *search) {
         return;
     }
     int index = find_family(result, &baseline->strategy, search->options.is_narrow);
-    if (index < 0 && result->candidate_count < search->options.top) {
+    if (index < 0 && result->candidate_count < search->top) {
         index = result->candidate_count++;
     } else {
         index = index >= 0 ? index : result->candidate_count - 1;
@@ -106,27 +110,15 @@ static void enter_baseline(Search *search) {
     place_last(result, index);
 }
 
-/* In these two, offload moves the weights as well, in every pass, which the cost model does not price. */
-static bool offload_is_last_resort(const JobSpec *spec) {
-    Framework framework = spec->job.training.framework;
-    return (framework == FRAMEWORK_TORCHTITAN || framework == FRAMEWORK_FSDP) &&
-           spec->search.offload_optimizer.count == 0;
-}
-
 static Status find_candidates(Search *search, PassResult *pass) {
     SearchResult *result = search->result;
-    search->options.withholds_optimizer_offload = offload_is_last_resort(search->spec);
     Status status = run_pass(search, 0.8, pass);
-    if (status == STATUS_OK && !winners_fit(pass) && search->options.withholds_optimizer_offload) {
-        search->options.withholds_optimizer_offload = false;
-        status = run_pass(search, 0.85, pass);
-    }
     result->stats = pass->stats;
     if (status != STATUS_OK || !winners_fit(pass)) {
         return status;
     }
     status = add_winners(search, pass);
-    if (status == STATUS_OK && result->candidate_count < search->options.top) {
+    if (status == STATUS_OK && result->candidate_count < search->top) {
         search->options.is_narrow = true;
         status = run_pass(search, 0.99, pass);
         status = status == STATUS_OK ? add_winners(search, pass) : status;
@@ -136,7 +128,7 @@ static Status find_candidates(Search *search, PassResult *pass) {
 
 static Status run_search(Search *search, PassResult *pass) {
     SearchResult *result = search->result;
-    result->candidates = calloc((size_t)search->options.top, sizeof *result->candidates);
+    result->candidates = calloc((size_t)search->top, sizeof *result->candidates);
     if (result->candidates == NULL) {
         return STATUS_NO_MEMORY;
     }
@@ -163,9 +155,15 @@ Status search_plans(const JobSpec *spec, const Calibration *calibration, const S
     static const SearchControl alone = {0};
     control = control != NULL ? control : &alone;
     *result = (SearchResult){0};
-    Search search = {spec, calibration, control, result, problem, {.effort_most = PASS_EFFORT_MOST}};
+    Search search = {.spec = spec,
+                     .calibration = calibration,
+                     .control = control,
+                     .result = result,
+                     .problem = problem,
+                     .options = {.effort_most = PASS_EFFORT_MOST}};
     search.options.is_probe = control->probe;
-    search.options.top = control->probe ? 1 : max_int(1, min_int(spec->search.top, SEARCH_MAX_TOP));
+    search.top = control->probe ? 1 : max_int(1, min_int(spec->search.top, SEARCH_MAX_TOP));
+    search.options.top = control->probe ? 1 : max_int(search.top, FAMILIES_LEAST);
     PassResult pass = {0};
     Status status = run_search(&search, &pass);
     buffer_free(&pass.winners);

@@ -44,7 +44,10 @@ Status space_init(Space *space, const JobSpec *spec, const CostContext *context)
                      .pins_stages = pins->stage_layers.count + pins->recompute_layers.count +
                                         pins->selective_layers.count + pins->offload_layers.count >
                                     0};
-    space->offloads_optimizer = space->can->offload_optimizer;
+    /* In these two, offload moves the weights as well, in every pass, which the cost model does not price. */
+    Framework framework = spec->job.training.framework;
+    space->offloads_optimizer =
+        space->can->offload_optimizer && framework != FRAMEWORK_TORCHTITAN && framework != FRAMEWORK_FSDP;
     values_list_divisors(spec->job.cluster.devices, &space->device_divisors);
     values_list_divisors(spec->job.training.global_batch, &space->batch_divisors);
     return treatments_list(space);

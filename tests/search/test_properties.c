@@ -72,8 +72,7 @@ START_TEST(a_probe_agrees_on_whether_anything_fits) {
 
 START_TEST(more_memory_never_worsens_the_best_plan) {
     draw_job(_i, 8);
-    /* Where offload is a last resort, a slower plan without it displaces it as soon as one fits. */
-    spec.search.offload_optimizer = (Choices){2, {false, true}};
+
     double best_s = 0;
     for (int step = 0; step < 4; step++) {
         search_or_fail(&spec, NULL, &first);

@@ -1,0 +1,55 @@
+#include "search/merits.h"
+
+#include "meshplan/base/numbers.h"
+
+static Merits measure(const Floor *floor) {
+    const Layout *layout = floor->layout;
+    int pp = layout->shape.pp;
+    RankLoad load = {0};
+    load.pieces[floor->pieces[0]] = divide_up(floor->layers, pp);
+    Merits merits = {layout->strategy->zero,
+                     {[MERIT_WORK] = floor->work_s, [MERIT_MEMORY] = -cost_rank_budget_bytes(layout, pp - 1, &load)}};
+    for (int is_covered = 0; is_covered <= 1; is_covered++) {
+        load.forward_s = is_covered * floor->work_s / pp / 3;
+        load.backward_s = 2 * load.forward_s;
+        RankTail tail = cost_rank_tail(layout, pp - 1, &load);
+        merits.costs[MERIT_BARE_TAIL + is_covered] = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
+    }
+    load.pieces[PIECE_HEAD] = 1;
+    merits.costs[MERIT_MEMORY_WITH_HEAD] = -cost_rank_budget_bytes(layout, pp - 1, &load);
+    return merits;
+}
+
+/* Whether it is faster, or leaves more room, than each that came before it. */
+static bool pays(MeritList *list, const Workbench *bench) {
+    Merits merits = measure(&bench->floor);
+    for (int known = 0; known < list->count; known++) {
+        bool is_better = bench->brief->is_narrow && merits.zero != list->items[known].zero;
+        for (int i = 0; i < MERIT_COUNT; i++) {
+            is_better |= merits.costs[i] < list->items[known].costs[i];
+        }
+        if (!is_better) {
+            return false;
+        }
+    }
+    if (list->count < MERITS_MOST) {
+        list->items[list->count++] = merits;
+    }
+    return true;
+}
+
+const char *merits_judge(MeritList *list, const Workbench *bench) {
+    const Layout *layout = bench->floor.layout;
+    const CostContext *context = layout->context;
+    double host_bytes = layout->states[PIECE_HEAD].host_bytes;
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        host_bytes += context->pieces_before[piece][context->job->model.layers] * layout->states[piece].host_bytes;
+    }
+    /* Where the spec insists on offload, the layout goes on, to show as the closest. */
+    if (host_bytes / layout->shape.pp > bench->balancer.host_limit_bytes &&
+        choices_allow(&bench->brief->space.pins->offload_optimizer, false)) {
+        return "out_of_host_memory";
+    }
+    /* A single stage is drafted as quickly as it is measured. */
+    return layout->shape.pp == 1 || pays(list, bench) ? NULL : "sharding_gains_nothing";
+}
