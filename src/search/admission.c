@@ -59,7 +59,7 @@ static void say_miss(const JobSpec *spec, const Estimate *estimate, const RankMe
         spec->has_strategy ? "the layout" : "the closest layout");
     say_layout(admission, &estimate->strategy);
     say(admission, ") needs %.1f GiB a device, ", rank->peak_device_bytes / BYTES_PER_GIB);
-    if (excess_bytes(rank) > 0) {
+    if (excess_bytes(rank) >= 0.05 * BYTES_PER_GIB) {
         say(admission, "%.1f GiB over the limit", excess_bytes(rank) / BYTES_PER_GIB);
     } else {
         say(admission, "which leaves less than the safety margin");
