@@ -14,7 +14,7 @@ static const char TOO_LARGE[] = "out_of_memory";
 enum { CHECK_EFFORT = 100, FLOOR_EFFORT_PER_RANK = 60, POLL_EFFORT = 2000000 };
 static const int64_t SLICING_EFFORT_MOST = 400000000;
 
-enum { SCOUTED_VPP = 4 };
+enum { SCOUTED_VPP = 4, VERDICTS_MOST = 96 };
 /* For a kernel whose last wave makes a larger micro-batch a little dearer. */
 static const double SIZE_ALLOWANCE = 0.97;
 
@@ -25,12 +25,20 @@ typedef struct {
     int pipeline;
 } Leaf;
 
+/* What is known of one pp, for every micro-batch. */
+typedef struct {
+    int64_t layouts;
+    bool is_hopeless;                   /* a smaller micro-batch was over in every layout */
+    const char *dropped[VERDICTS_MOST]; /* why each of the first shardings has no merit, or NULL */
+} Depth;
+
 typedef struct {
     Workbench *bench;
     const Brief *brief;
     const Space *space;
     Strategy *strategy;
     Exploration *out;
+    Depth *depth;
     int sharding_count;
     int pipeline_count;
     bool is_hopeless;  /* the largest shard group of this ZeRO stage is over in every pipeline */
@@ -87,20 +95,15 @@ typedef struct {
     bool is_simulated;
 } Fate;
 
-/* Where each stage has its own counts, a treatment with more of them free covers those with fewer. */
+/* Full recomputation frees more than offload, so where it is also faster, it leaves offload nothing to do. */
 static bool is_redundant(Explorer *explorer, const Treatment *treatment) {
     const Space *space = explorer->space;
-    const Treatment *widest = treatment_at(space, treatment_count(space) - 1);
-    if (!treatment->per_stage || space->pins_stages || space->pins->recompute.count > 0 ||
-        treatment_adapt(space, widest, explorer->strategy).rules[KEEP_FULL] != COUNT_FREE) {
+    if (treatment->rules[KEEP_OFFLOADED] != COUNT_FREE || !treatment->per_stage || space->pins_stages ||
+        space->pins->recompute.count > 0) {
         return false;
     }
-    if (treatment->recompute != RECOMPUTE_FULL) {
-        return !treatment_stores_all(treatment);
-    }
     const PieceCost *costs = workbench_layout(explorer->bench, 0)->costs[explorer->bench->floor.pieces[0]];
-    return treatment->rules[KEEP_OFFLOADED] == COUNT_FREE &&
-           piece_total_s(&costs[KEEP_OFFLOADED]) >= piece_total_s(&costs[KEEP_FULL]);
+    return piece_total_s(&costs[KEEP_OFFLOADED]) >= piece_total_s(&costs[KEEP_FULL]);
 }
 
 /* True when no further treatment can help. */
@@ -215,6 +218,9 @@ static void list_leaves(Explorer *explorer, int sharding) {
             reason = floor_schedule < 0 ? merits_judge(&explorer->merits, bench) : NULL;
             if (reason != NULL) {
                 reject(explorer, reason, explorer->pipeline_count - i);
+                if (sharding < VERDICTS_MOST) {
+                    explorer->depth->dropped[sharding] = reason;
+                }
                 return;
             }
             floor_schedule = (int)strategy->schedule;
@@ -256,6 +262,10 @@ static void explore_shardings(Explorer *explorer) {
             reject(explorer, explorer->is_hopeless ? TOO_LARGE : TOO_SLOW, explorer->pipeline_count);
             continue;
         }
+        if (i < VERDICTS_MOST && explorer->depth->dropped[i] != NULL) {
+            reject(explorer, explorer->depth->dropped[i], explorer->pipeline_count);
+            continue;
+        }
         space_set_sharding(sharding, explorer->strategy);
         list_leaves(explorer, i);
     }
@@ -288,12 +298,6 @@ static double depth_floor_s(Explorer *explorer) {
     }
     return least_s;
 }
-
-/* What is known of one pp across the micro-batches. */
-typedef struct {
-    int64_t layouts;
-    bool is_hopeless; /* a smaller micro-batch was over in every layout */
-} Depth;
 
 static void list_choices(Explorer *explorer) {
     Workbench *bench = explorer->bench;
@@ -347,6 +351,7 @@ static void explore_depth(Explorer *explorer, int pp, Depth *depth, double floor
     const SearchStats *stats = &explorer->out->stats;
     int64_t too_large = stats_rejected(stats, TOO_LARGE);
     int64_t may_fit = stats_rejected(stats, TOO_SLOW) + stats->evaluated;
+    explorer->depth = depth;
     explore_shardings(explorer);
     depth->is_hopeless = !explorer->brief->is_exhaustive && stats_rejected(stats, TOO_LARGE) > too_large &&
                          stats_rejected(stats, TOO_SLOW) + stats->evaluated == may_fit;

@@ -1,5 +1,7 @@
 #include "search/merits.h"
 
+#include <math.h>
+
 #include "meshplan/base/numbers.h"
 
 static Merits measure(const Floor *floor) {
@@ -7,13 +9,11 @@ static Merits measure(const Floor *floor) {
     int pp = layout->shape.pp;
     RankLoad load = {0};
     load.pieces[floor->pieces[0]] = divide_up(floor->layers, pp);
-    Merits merits = {layout->strategy->zero,
-                     {[MERIT_WORK] = floor->work_s, [MERIT_MEMORY] = -cost_rank_budget_bytes(layout, pp - 1, &load)}};
-    for (int is_covered = 0; is_covered <= 1; is_covered++) {
-        load.forward_s = is_covered * floor->work_s / pp / 3;
-        load.backward_s = 2 * load.forward_s;
+    Merits merits = {layout->strategy->zero, {[MERIT_MEMORY] = -cost_rank_budget_bytes(layout, pp - 1, &load)}};
+    for (int merit = MERIT_BARE_TAIL; merit <= MERIT_COVERED_TAIL; merit++) {
+        load.forward_s = load.backward_s = merit == MERIT_COVERED_TAIL ? INFINITY : 0;
         RankTail tail = cost_rank_tail(layout, pp - 1, &load);
-        merits.costs[MERIT_BARE_TAIL + is_covered] = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
+        merits.costs[merit] = tail.reduce_s + tail.gather_s + tail.update_s + tail.offload_s;
     }
     load.pieces[PIECE_HEAD] = 1;
     merits.costs[MERIT_MEMORY_WITH_HEAD] = -cost_rank_budget_bytes(layout, pp - 1, &load);

@@ -114,7 +114,9 @@ static Status inquire(Inquiry *inquiry, Notes *advice) {
             }
         }
     }
-    if (status == STATUS_OK) {
+    if (status == STATUS_OK && inquiry->bench->balancer.failed) {
+        status = STATUS_NO_MEMORY;
+    } else if (status == STATUS_OK) {
         report(inquiry, advice);
     }
     buffer_free(&slicings);

@@ -23,10 +23,6 @@ typedef struct {
     PassOptions options;
 } Search;
 
-static bool winners_fit(const PassResult *pass) {
-    return findings_count(&pass->winners) > 0 && findings_at(&pass->winners, 0)->price.over_bytes == 0;
-}
-
 static Status run_pass(Search *search, double progress_end, PassResult *pass) {
     search->options.progress[0] = search->options.progress[1];
     search->options.progress[1] = progress_end;
@@ -114,11 +110,9 @@ static Status find_candidates(Search *search, PassResult *pass) {
     SearchResult *result = search->result;
     Status status = run_pass(search, 0.8, pass);
     result->stats = pass->stats;
-    if (status != STATUS_OK || !winners_fit(pass)) {
-        return status;
-    }
-    status = add_winners(search, pass);
-    if (status == STATUS_OK && result->candidate_count < search->top) {
+    /* A draft is cautious about orders built for the costs, so even one that seems over gets its estimate. */
+    status = status == STATUS_OK ? add_winners(search, pass) : status;
+    if (status == STATUS_OK && result->candidate_count > 0 && result->candidate_count < search->top) {
         search->options.is_narrow = true;
         status = run_pass(search, 0.99, pass);
         status = status == STATUS_OK ? add_winners(search, pass) : status;

@@ -56,6 +56,7 @@ typedef struct {
     bool pins_stages;
     int module_set_count;
     unsigned module_sets[MODULE_SETS_MOST]; /* the first stands in where nothing is recomputed selectively */
+    int mixed_set;                          /* the one set to go with full recomputation; 0 for any */
     Buffer treatments;                      /* of Treatment */
     bool cut_short;                         /* a list had no room for all that the spec allows */
 } Space;

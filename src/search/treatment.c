@@ -1,5 +1,6 @@
 #include "search/treatment.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "meshplan/base/numbers.h"
@@ -12,6 +13,7 @@ static const double LEAST_EXTRA_SAVING = 0.002;
 typedef struct {
     double saved_share;
     double time_s;
+    double full_s; /* what recomputing everything would take */
 } Relief;
 
 static Relief measure_relief(const Space *space, unsigned modules, LayerTable *table) {
@@ -28,6 +30,7 @@ static Relief measure_relief(const Space *space, unsigned modules, LayerTable *t
         stored_bytes += layers * costs[KEEP_STORED].kept_bytes;
         relief.saved_share += layers * (costs[KEEP_STORED].kept_bytes - costs[KEEP_SELECTIVE].kept_bytes);
         relief.time_s += layers * costs[KEEP_SELECTIVE].time_s[TIME_RECOMPUTE];
+        relief.full_s += layers * costs[KEEP_FULL].time_s[TIME_RECOMPUTE];
     }
     relief.saved_share /= max_double(stored_bytes, 1);
     return relief;
@@ -41,6 +44,23 @@ static bool stands_in(const Space *space, unsigned set, unsigned other, const Re
         reliefs[set].time_s < reliefs[other].time_s || (reliefs[set].time_s == reliefs[other].time_s && set < other);
     return is_cheaper && !restricts_moe && (!(set & uncounted) || (other & uncounted)) &&
            reliefs[set].saved_share + LEAST_EXTRA_SAVING > reliefs[other].saved_share;
+}
+
+static bool counts_layers(const Space *space, int module_set) {
+    return (space->module_sets[module_set] & ~space->can->counted_modules) == 0;
+}
+
+/* Once whole layers are recomputed, every module that frees memory more cheaply than they do is worth it. */
+static void choose_mixed_set(Space *space, const Relief *reliefs) {
+    double most_spared_s = -INFINITY;
+    for (int set = 1; set < space->module_set_count; set++) {
+        const Relief *relief = &reliefs[space->module_sets[set]];
+        double spared_s = relief->saved_share * relief->full_s - relief->time_s;
+        if (counts_layers(space, set) && spared_s > most_spared_s) {
+            most_spared_s = spared_s;
+            space->mixed_set = set;
+        }
+    }
 }
 
 /* The sets of modules that no cheaper set matches in memory, judged on whole layers. */
@@ -70,6 +90,7 @@ static Status list_efficient_sets(Space *space) {
             space->module_sets[space->module_set_count++] = set;
         }
     }
+    choose_mixed_set(space, reliefs);
     return STATUS_OK;
 }
 
@@ -145,17 +166,14 @@ static void add_with_offload(Space *space, Treatment treatment) {
     vary_count(space, treatment, KEEP_OFFLOADED, pinned, can_offload ? COUNT_FREE : COUNT_NONE, add_with_splits);
 }
 
-static bool counts_layers(const Space *space, int module_set) {
-    return (space->module_sets[module_set] & ~space->can->counted_modules) == 0;
-}
-
 static void add_with_selective(Space *space, Treatment treatment) {
     const StageChoices *pinned = &space->pins->selective_layers;
     if (allows_zero(pinned)) {
         add_with_offload(space, treatment);
     }
     for (treatment.module_set = 1; treatment.module_set < space->module_set_count; treatment.module_set++) {
-        bool can_mix = space->can->mixed_recompute && counts_layers(space, treatment.module_set);
+        bool can_mix = space->can->mixed_recompute && counts_layers(space, treatment.module_set) &&
+                       (space->mixed_set == 0 || space->mixed_set == treatment.module_set);
         vary_count(space, treatment, KEEP_SELECTIVE, pinned, can_mix ? COUNT_FREE : COUNT_NONE, add_with_offload);
     }
 }
