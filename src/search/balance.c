@@ -234,7 +234,7 @@ Price balancer_simulate(Balancer *balancer) {
         return (Price){INFINITY, INFINITY};
     }
     int64_t ops = (int64_t)3 * balancer->stages * shape->seq_splits * min_int(shape->microbatches, 4 * shape->pp);
-    balancer->effort += STAGE_EFFORT * shape->pp + (schedule_depends_on_costs(shape) ? 12 * ops : ops);
+    balancer->effort += (int64_t)STAGE_EFFORT * shape->pp + (schedule_depends_on_costs(shape) ? 12 * ops : ops);
     double reduced_at_s = 0;
     double update_s = 0;
     double over_bytes = 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/merits.h"
 #include "search/stats.h"
 
 enum { ROUND_MOST = 32 };
@@ -339,6 +340,13 @@ static Status scout(Engine *engine, Buffer *list) {
 }
 
 static Status run_pass(Engine *engine) {
+    engine->benches[0] = workbench_new(&engine->brief);
+    if (engine->benches[0] == NULL) {
+        return STATUS_NO_MEMORY;
+    }
+    if (engine->brief.is_probe && !merits_state_may_fit(engine->benches[0])) {
+        return STATUS_OK;
+    }
     Buffer slicings = {0};
     Status status = space_slicings(&engine->brief.space, &slicings);
     if (status == STATUS_OK) {

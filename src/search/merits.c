@@ -38,6 +38,31 @@ static bool pays(MeritList *list, const Workbench *bench) {
     return true;
 }
 
+bool merits_state_may_fit(Workbench *bench) {
+    const Space *space = &bench->brief->space;
+    const CostContext *context = space->context;
+    const Cluster *cluster = &space->job->cluster;
+    bool may_fit = false;
+    for (int offloads = 0; offloads <= 1; offloads++) {
+        bench->strategy = (Strategy){.dp = 1, .pp = 1, .vpp = 1, .schedule = SCHEDULE_1F1B};
+        space_set_slicing(space, &slicing_whole, &bench->strategy);
+        space_set_sharding(&(StateSharding){3, 1, offloads}, &bench->strategy);
+        workbench_forget_tables(bench);
+        const Layout *layout = workbench_layout(bench, 0);
+        double device_bytes = 0;
+        double host_bytes = 0;
+        for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+            const PieceState *state = &layout->states[piece];
+            double share = (double)context->pieces_before[piece][space->job->model.layers] / cluster->devices;
+            device_bytes += share * (state->parameter_bytes + state->gradient_bytes + state->optimizer_bytes);
+            host_bytes += share * state->host_bytes;
+        }
+        may_fit |= device_bytes <= cluster->device.memory_gib * BYTES_PER_GIB &&
+                   host_bytes <= bench->balancer.host_limit_bytes;
+    }
+    return may_fit;
+}
+
 const char *merits_judge(MeritList *list, const Workbench *bench) {
     const Layout *layout = bench->floor.layout;
     const CostContext *context = layout->context;

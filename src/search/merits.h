@@ -1,4 +1,4 @@
-/* Drops the ways to shard the training state that cannot pay, before any schedule is tried with them. */
+/* Judges the training state and the ways to shard it, before any schedule is tried. */
 #pragma once
 
 #include "search/workbench.h"
@@ -19,6 +19,9 @@ typedef struct {
     int count;
     Merits items[MERITS_MOST];
 } MeritList;
+
+/* False when one copy of the training state is too large for the whole cluster, so that no layout needs a look. */
+bool merits_state_may_fit(Workbench *bench);
 
 /* Gives the reason to drop the sharding of the bench's floor, or NULL after adding it to the list. */
 const char *merits_judge(MeritList *list, const Workbench *bench);
