@@ -21,7 +21,8 @@ typedef struct {
     uint32_t correlation; /* PyTorch's two ways to the host's op; 0 when absent */
     uint32_t external_id;
     uint32_t device;
-    KernelRole role;
+    uint8_t role; /* KernelRole */
+    bool is_fp8;  /* by its name */
 } Kernel;
 
 typedef struct {

@@ -3,6 +3,7 @@
 typedef struct {
     uint64_t name;
     KernelRole role;
+    bool is_fp8;
 } KnownName;
 
 PytorchTrace pytorch_open(Reading *reading) {
@@ -97,23 +98,25 @@ static PytorchCall call_from_annotation(const TraceEvent *event) {
                          .dimension = DIMENSION_UNKNOWN};
 }
 
-static KernelRole role_of(PytorchTrace *trace, Span name) {
+static KnownName recognise(PytorchTrace *trace, Span name) {
     uint64_t hash = map_hash(name.text, name.length);
     size_t known = trace->roles.entries.count;
     KnownName *entry = map_insert(trace->reading, &trace->roles, &hash);
     if (entry != NULL && trace->roles.entries.count > known) {
         entry->role = pytorch_kernel_role(name);
+        entry->is_fp8 = pytorch_kernel_is_fp8(name);
     }
-    return entry != NULL ? entry->role : ROLE_OTHER;
+    return entry != NULL ? *entry : (KnownName){.role = ROLE_OTHER};
 }
 
 static void add_kernel(PytorchTrace *trace, const TraceEvent *event) {
     Reading *reading = trace->reading;
     const EventArguments *arguments = &event->arguments;
     uint32_t device = intern(trace, &trace->devices, &event->process);
-    KernelRole role = role_of(trace, event->name);
-    if (role != ROLE_COMMUNICATION) {
-        Kernel kernel = {event->start_ns, event->end_ns, arguments->correlation, arguments->external_id, device, role};
+    KnownName known = recognise(trace, event->name);
+    if (known.role != ROLE_COMMUNICATION) {
+        Kernel kernel = {event->start_ns, event->end_ns, arguments->correlation, arguments->external_id, device,
+                         known.role,      known.is_fp8};
         vector_append(reading, &trace->kernels, &kernel);
         return;
     }
@@ -154,7 +157,9 @@ static void add_host_op(PytorchTrace *trace, const TraceEvent *event) {
         }
         op.detail = intern(trace, &trace->calls, &call);
     } else if (pytorch_op_shape(trace->reading, event, &shape)) {
-        op.kind = shape.kind == SAMPLE_GEMM ? HOST_GEMM : HOST_ATTENTION;
+        op.kind = pytorch_is_linear_op(event->name) ? HOST_LINEAR
+                  : shape.kind == SAMPLE_GEMM       ? HOST_GEMM
+                                                    : HOST_ATTENTION;
         op.detail = intern(trace, &trace->shapes, &shape);
     } else {
         return;

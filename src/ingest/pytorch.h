@@ -41,7 +41,8 @@ typedef struct {
     uint32_t thread;
 } PytorchLaunch;
 
-typedef enum { HOST_GEMM, HOST_ATTENTION, HOST_COMM_RECORD, HOST_COMM_ANNOTATION } HostOpKind;
+/* HOST_LINEAR is the forward pass of a linear layer of Transformer Engine 2, which holds more than its GEMM. */
+typedef enum { HOST_GEMM, HOST_LINEAR, HOST_ATTENTION, HOST_COMM_RECORD, HOST_COMM_ANNOTATION } HostOpKind;
 
 typedef struct {
     int64_t start_ns;
@@ -52,6 +53,11 @@ typedef struct {
     uint32_t detail; /* into `shapes` or `calls` */
     uint8_t kind;
     bool is_claimed; /* by a communication kernel */
+
+    /* What the kernels of a HOST_LINEAR say. */
+    bool is_fp8;
+    bool is_unclear;    /* its GEMM ran in pieces, or beside traffic that may have changed its shape */
+    int gathered_ranks; /* of sequence parallelism; 0 without */
 } PytorchHostOp;
 
 /* What CommOp.source leads to. */
@@ -93,7 +99,9 @@ void pytorch_finish(PytorchTrace *trace);
 /* pytorch_ops.c: what names and inputs mean. */
 KernelRole pytorch_kernel_role(Span name);
 PytorchCall pytorch_call_from_name(Span kernel_name);
+bool pytorch_kernel_is_fp8(Span name);
 bool pytorch_is_compute_op(Span name);
+bool pytorch_is_linear_op(Span name);
 
 /* False when the event does not record enough. */
 bool pytorch_op_shape(Reading *reading, const TraceEvent *event, KernelShape *shape);

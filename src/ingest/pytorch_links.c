@@ -74,6 +74,41 @@ static PytorchHostOp *find_host_op(const Links *links, uint32_t correlation, uin
     return op != NULL && op->kind >= first_kind && op->kind <= last_kind ? op : NULL;
 }
 
+static KernelShape shape_of(const PytorchTrace *trace, const PytorchHostOp *op) {
+    return ((const KernelShape *)trace->shapes.entries.items)[op->detail];
+}
+
+/*
+ * A linear layer records its input as it was before sequence parallelism gathered it. A reduction of its output changes
+ * no shape. Other traffic, such as that of user buffers, does not say what it moved.
+ */
+static void note_traffic_of_linear(const Links *links, const PytorchCommKernel *kernel, const CommOp *traffic) {
+    PytorchHostOp *op = find_host_op(links, kernel->correlation, kernel->external_id, HOST_LINEAR, HOST_LINEAR);
+    if (op == NULL || traffic->collective == COLLECTIVE_ALL_REDUCE ||
+        traffic->collective == COLLECTIVE_REDUCE_SCATTER) {
+        return;
+    }
+    KernelShape shape = shape_of(links->trace, op);
+    double elements = (double)shape.m * shape.k * traffic->group.ranks;
+    if (traffic->collective == COLLECTIVE_ALL_GATHER && elements > 0 &&
+        (traffic->bytes == elements || traffic->bytes == 2 * elements)) {
+        op->gathered_ranks = traffic->group.ranks;
+    } else {
+        op->is_unclear = true;
+    }
+}
+
+static void fold_host_op(PytorchTrace *trace, const PytorchHostOp *op) {
+    KernelShape shape = shape_of(trace, op);
+    shape.dtype = op->is_fp8 ? DTYPE_FP8 : shape.dtype;
+    if (op->is_unclear ||
+        (op->gathered_ranks > 0 && !tensor_size_to_int((double)shape.m * op->gathered_ranks, &shape.m))) {
+        reading_skip(trace->reading, SKIP_NO_SHAPE);
+    } else {
+        fold_kernel(trace->reading, &shape, (int64_t)op->kernel_ns);
+    }
+}
+
 static void fold_compute(const Links *links) {
     PytorchTrace *trace = links->trace;
     const Kernel *kernels = trace->kernels.items;
@@ -83,6 +118,13 @@ static void fold_compute(const Links *links) {
             continue;
         }
         PytorchHostOp *op = find_host_op(links, kernel->correlation, kernel->external_id, HOST_GEMM, HOST_ATTENTION);
+        if (op != NULL && op->kind == HOST_LINEAR) {
+            if (kernel->role != ROLE_GEMM) { /* its norm, or a cast */
+                continue;
+            }
+            op->is_unclear |= op->kernel_ns > 0;
+            op->is_fp8 = kernel->is_fp8;
+        }
         if (op != NULL) {
             op->kernel_ns += (double)(kernel->end_ns - kernel->start_ns);
         } else if (kernel->role != ROLE_OTHER && kernel->role != ROLE_ATTENTION_HELPER) {
@@ -92,8 +134,7 @@ static void fold_compute(const Links *links) {
     const PytorchHostOp *ops = trace->host_ops.items;
     for (size_t i = 0; i < trace->host_ops.count; i++) {
         if (ops[i].kernel_ns > 0 && ops[i].kernel_ns < (double)INT64_MAX) {
-            fold_kernel(trace->reading, (const KernelShape *)trace->shapes.entries.items + ops[i].detail,
-                        (int64_t)ops[i].kernel_ns);
+            fold_host_op(trace, &ops[i]);
         }
     }
 }
@@ -202,7 +243,8 @@ static void describe_ops(const Links *links) {
     }
     for (size_t i = 0; i < trace->ops.count; i++) {
         CommOp *op = &ops[i];
-        PytorchCall call = resolve_call(links, (const PytorchCommKernel *)trace->comm_kernels.items + op->source);
+        const PytorchCommKernel *kernel = (const PytorchCommKernel *)trace->comm_kernels.items + op->source;
+        PytorchCall call = resolve_call(links, kernel);
         op->collective = call.collective;
         op->is_receive = call.is_receive;
         op->group = group_of(trace, &call);
@@ -212,6 +254,7 @@ static void describe_ops(const Links *links) {
         } else if (op->collective == COLLECTIVE_SEND_RECV) {
             op->group = group_pair(trace->reading, &op->group, trace->rank, call.peer, trace->world_size);
         }
+        note_traffic_of_linear(links, kernel, op);
     }
 }
 
@@ -241,8 +284,8 @@ void pytorch_finish(PytorchTrace *trace) {
     }
     vector_sort(&links.external_ids, compare_external_ids);
     if (reading_ok(reading)) {
-        fold_compute(&links);
         describe_ops(&links);
+        fold_compute(&links);
     }
     vector_free(reading, &links.external_ids);
     vector_free(reading, &trace->launches);

@@ -54,6 +54,12 @@ KernelRole pytorch_kernel_role(Span name) {
     return span_contains(lower, "at::native::") ? ROLE_ELEMENTWISE : ROLE_OTHER;
 }
 
+/* cuBLAS's nvjet kernels spell e4m3 as q and e5m2 as r; hipBLASLt's spell the inputs' type F8. */
+bool pytorch_kernel_is_fp8(Span name) {
+    static const char *const types[] = {"_qq", "_qr", "_rq", "e4m3", "e5m2", "_F8", NULL};
+    return span_contains_any(name, types);
+}
+
 /* Only a last resort: all-to-all runs as SendRecv, and RCCL calls everything Generic. */
 PytorchCall pytorch_call_from_name(Span kernel_name) {
     PytorchCall call = {.collective = COLLECTIVE_ALL_TO_ALL, .group = -1, .peer = -1, .dimension = DIMENSION_EP};
@@ -66,6 +72,9 @@ PytorchCall pytorch_call_from_name(Span kernel_name) {
 
 typedef enum {
     OP_GEMM,
+    OP_ENGINE_GEMM,    /* Transformer Engine 1's: the operands may be transposed */
+    OP_LINEAR,         /* weight, then input */
+    OP_NORM_LINEAR,    /* input, the norm's weight and bias, weight */
     OP_HEADS_FIRST,    /* attention on [batch, heads, seq, dim] */
     OP_SEQUENCE_FIRST, /* on [batch, seq, heads, dim], or packed as [tokens, heads, dim]; a window follows `causal` */
 } OpForm;
@@ -81,7 +90,7 @@ typedef struct {
 #define NAMED(text)                                                                                                    \
     { text, sizeof(text) - 1 }
 
-/* From the schemas in PyTorch's native_functions.yaml and in flash-attn 2 and 3. */
+/* From the schemas in PyTorch's native_functions.yaml, flash-attn 2 and 3, and Transformer Engine 1.13 to 2.18. */
 static const ComputeOp compute_ops[] = {
     {NAMED("aten::mm"), OP_GEMM, 0, false, 0},
     {NAMED("aten::bmm"), OP_GEMM, 0, false, 0},
@@ -91,6 +100,9 @@ static const ComputeOp compute_ops[] = {
     {NAMED("aten::_addmm_activation"), OP_GEMM, 1, false, 0},
     {NAMED("aten::_scaled_mm"), OP_GEMM, 0, false, 0},
     {NAMED("aten::_scaled_mm_v2"), OP_GEMM, 0, false, 0},
+    {NAMED("tex_ts::te_gemm_ts"), OP_ENGINE_GEMM, 0, false, 0},
+    {NAMED("_Linear"), OP_LINEAR, 0, false, 0},
+    {NAMED("_LayerNormLinear"), OP_NORM_LINEAR, 0, false, 0},
     {NAMED("aten::_scaled_dot_product_flash_attention"), OP_HEADS_FIRST, 0, false, 0},
     {NAMED("aten::_scaled_dot_product_flash_attention_backward"), OP_HEADS_FIRST, 1, true, 0},
     {NAMED("aten::_scaled_dot_product_efficient_attention"), OP_HEADS_FIRST, 0, false, 1},
@@ -119,6 +131,11 @@ bool pytorch_is_compute_op(Span name) {
     return find_compute_op(name) != NULL;
 }
 
+bool pytorch_is_linear_op(Span name) {
+    const ComputeOp *op = find_compute_op(name);
+    return op != NULL && (op->form == OP_LINEAR || op->form == OP_NORM_LINEAR);
+}
+
 static bool gemm_shape(const Tensor *left, const Tensor *right, KernelShape *shape) {
     int rank = left->rank;
     shape->kind = SAMPLE_GEMM;
@@ -126,6 +143,29 @@ static bool gemm_shape(const Tensor *left, const Tensor *right, KernelShape *sha
            tensor_size_to_int(tensor_leading_elements(left, rank - 2), &shape->batch) &&
            tensor_size_to_int(left->dims[rank - 2], &shape->m) && tensor_size_to_int(left->dims[rank - 1], &shape->k) &&
            tensor_size_to_int(right->dims[rank - 1], &shape->n);
+}
+
+/* The output is [m, n]. Whichever way they lie, the first operand has n * k elements and the second m * k. */
+static bool engine_gemm_shape(const Tensors *inputs, KernelShape *shape) {
+    enum { FIRST_AT = 0, SECOND_AT = 5, OUTPUT_AT = 10 };
+    const Tensor *output = tensors_at(inputs, OUTPUT_AT);
+    shape->kind = SAMPLE_GEMM;
+    shape->batch = 1;
+    return output->rank == 2 && tensor_size_to_int(output->dims[0], &shape->m) &&
+           tensor_size_to_int(output->dims[1], &shape->n) &&
+           tensor_size_to_int(tensor_elements(tensors_at(inputs, FIRST_AT)) / shape->n, &shape->k) &&
+           tensor_elements(tensors_at(inputs, SECOND_AT)) == (double)shape->m * shape->k;
+}
+
+static bool linear_shape(OpForm form, const Tensors *inputs, KernelShape *shape) {
+    int input_at = tensors_at(inputs, 2)->rank >= 2 ? 2 : 1; /* 2.15 has the weight's workspace in between */
+    const Tensor *input = tensors_at(inputs, form == OP_LINEAR ? input_at : 0);
+    const Tensor *weight = tensors_at(inputs, form == OP_LINEAR ? 0 : 3);
+    shape->kind = SAMPLE_GEMM;
+    shape->batch = 1;
+    return weight->rank == 2 && input->rank >= 2 && input->dims[input->rank - 1] == weight->dims[1] &&
+           tensor_size_to_int(tensor_leading_elements(input, input->rank - 1), &shape->m) &&
+           tensor_size_to_int(weight->dims[0], &shape->n) && tensor_size_to_int(weight->dims[1], &shape->k);
 }
 
 /* The index of the n-th scalar of a type, or -1. */
@@ -198,8 +238,17 @@ bool pytorch_op_shape(Reading *reading, const TraceEvent *event, KernelShape *sh
     }
     ElementType type = event->arguments.input_types[op->first_operand];
     *shape = (KernelShape){.dtype = type.dtype};
-    if (type.bytes == 0 || type.dtype < 0) {
+    if (op->form == OP_ENGINE_GEMM && type.bytes == 1) {
+        shape->dtype = DTYPE_FP8; /* kept in tensors of bytes */
+    } else if (type.bytes == 0 || type.dtype < 0) {
         return false;
+    }
+    if (op->form == OP_ENGINE_GEMM) {
+        return engine_gemm_shape(&event->inputs, shape);
+    }
+    if (op->form == OP_LINEAR || op->form == OP_NORM_LINEAR) {
+        /* Under autocast, fp32 arguments say nothing of the GEMM's type. */
+        return type.bytes == 2 && linear_shape(op->form, &event->inputs, shape);
     }
     if (op->form != OP_GEMM) {
         return attention_shape(reading, op, event, shape);

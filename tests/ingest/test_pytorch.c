@@ -1,4 +1,5 @@
 #include "ingest/uploads.h"
+#include "meshplan/base/numbers.h"
 #include "support/random.h"
 
 static Buffer open_trace(int rank, int world_size) {
@@ -77,6 +78,54 @@ START_TEST(an_op_is_timed_by_all_its_kernels) {
     assert_attention(0, "4 2048 2048 8 8 64 causal backward", 400e-6);
     assert_attention(1, "2 4096 4096 16 4 128 causal forward", 250e-6);
     assert_warned("packed_attention");
+}
+END_TEST
+
+START_TEST(transformer_engine_1_records_each_gemm) {
+    Buffer trace = open_trace(0, 1);
+    add_event(&trace, "cpu_op", "tex_ts::te_gemm_ts", 9, 0, 5,
+              "\"External id\": 1, \"Input type\": [\"unsigned char\"], "
+              "\"Input Dims\": [[4096, 512], [3], [], [], [], [4096, 768], [3], [], [], [], [768, 512], [0], []]");
+    add_event(&trace, "kernel", "sm90_xmma_gemm_e4m3e5m2", 0, 10, 70, "\"External id\": 1");
+    upload_trace(&trace);
+    assert_gemm(0, DTYPE_FP8, 1, 768, 512, 4096, 70e-6);
+}
+END_TEST
+
+#define NORM_LINEAR "_LayerNormLinear", "[512, 2, 64], [64], [], [192, 64], []"
+#define GATHER(bytes)                                                                                                  \
+    "\"Collective name\": \"_allgather_base\", \"Out msg nelems\": " #bytes ", \"dtype\": \"Byte\", " PAIR
+
+/* Each launches `first`, and then `gemm`. An `m` of 0 means that the shape cannot be known. */
+static const struct {
+    const char *name, *dims, *first, *first_arguments, *gemm;
+    Dtype dtype;
+    int m;
+} linear_layers[] = {
+    {NORM_LINEAR, "rmsnorm_fwd_tuned_kernel", "", "nvjet_tst_128x256", DTYPE_BF16, 1024},
+    {NORM_LINEAR, "ncclDevKernel_AllGather", "," GATHER(262144), "nvjet_tst_128x256", DTYPE_BF16, 2048},
+    {NORM_LINEAR, "ncclDevKernel_AllGather", "," GATHER(24576), "nvjet_tst_128x256", DTYPE_BF16, 0},
+    {NORM_LINEAR, "kuserbuffers_pushsend", "", "nvjet_tst_128x256", DTYPE_BF16, 0},
+    {NORM_LINEAR, "nvjet_tst_128x256", "", "nvjet_tst_128x256", DTYPE_BF16, 0},
+    {"_Linear", "[192, 64], [512, 2, 64], [192]", "ncclDevKernel_AllReduce", "", "nvjet_tst_128x256", DTYPE_BF16, 1024},
+    {"_Linear", "[192, 64], [192, 64], [1024, 64], []", "cast_kernel", "", "nvjet_sm100_qqtst_128x256", DTYPE_FP8,
+     1024},
+};
+
+START_TEST(a_linear_layer_of_transformer_engine_2_gives_its_forward_gemm) {
+    char arguments[512];
+    Buffer trace = open_trace(0, 2);
+    snprintf(arguments, sizeof arguments,
+             "\"External id\": 1, \"Input type\": [\"c10::BFloat16\"], \"Input Dims\": [%s]", linear_layers[_i].dims);
+    add_event(&trace, "cpu_op", linear_layers[_i].name, 9, 0, 5, arguments);
+    snprintf(arguments, sizeof arguments, "\"External id\": 1%s", linear_layers[_i].first_arguments);
+    add_event(&trace, "kernel", linear_layers[_i].first, 0, 10, 20, arguments);
+    add_event(&trace, "kernel", linear_layers[_i].gemm, 0, 30, 70, "\"External id\": 1");
+    upload_trace(&trace);
+    ck_assert_int_eq(result.skipped[SKIP_NO_SHAPE], linear_layers[_i].m == 0);
+    if (linear_layers[_i].m > 0) {
+        assert_gemm(0, linear_layers[_i].dtype, 1, linear_layers[_i].m, 192, 64, 70e-6);
+    }
 }
 END_TEST
 
@@ -261,6 +310,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, only_kernels_are_timed_and_their_arguments_outrank_their_names);
     tcase_add_test(tests, dimensions_come_from_names_and_then_from_the_strategy);
     tcase_add_test(tests, an_op_is_timed_by_all_its_kernels);
+    tcase_add_test(tests, transformer_engine_1_records_each_gemm);
+    tcase_add_loop_test(tests, a_linear_layer_of_transformer_engine_2_gives_its_forward_gemm, 0,
+                        COUNT_OF(linear_layers));
     tcase_add_test(tests, a_sliding_window_shortens_the_keys);
     tcase_add_test(tests, an_older_file_links_through_launches_and_needs_its_ranks_given);
     tcase_add_test(tests, nodes_follow_from_the_members_even_of_a_list_that_is_cut);
