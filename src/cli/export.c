@@ -13,7 +13,7 @@ static const Option export_options[] = {
      .help = "Which of a plan's layouts, from 0; searches even if the spec has a strategy",
      .highest = SEARCH_MAX_TOP - 1},
     {"dialect", OPTION_TEXT, "NAME", .help = "torchtitan's: the TOML of v0.2.2, or the later command line",
-     .fallback = "toml", .choices = torchtitan_dialect_names},
+     .fallback = "auto", .choices = torchtitan_dialect_names},
     {"kind", OPTION_TEXT, "NAME", .help = "Which Kubeflow resource", .fallback = "trainjob",
      .choices = kubeflow_kind_names},
     {"steps", OPTION_INTEGER, "N", .help = "Steps to train; else what --total-tokens takes, or 1000", .lowest = 1,

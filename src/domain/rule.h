@@ -65,3 +65,5 @@ bool layout_any_stage(const Layout *layout, const uint16_t *counts);
 bool layout_covers_part_of_a_stage(const Layout *l);
 
 bool rule_empty_middle_stage(const Layout *l);
+
+void rules_warn_of_export(const Job *job, const Strategy *strategy, Notes *warnings);

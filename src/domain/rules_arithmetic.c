@@ -126,6 +126,19 @@ static bool check_pipeline(const Strategy *s, Problem *problem) {
         problem_hint(problem, "set vpp to 2, or leave it out");
         return false;
     }
+    bool interleaves = s->schedule == SCHEDULE_INTERLEAVED || s->schedule == SCHEDULE_INTERLEAVED_ZB;
+    if (interleaves && s->vpp == 1 && s->pp > 1) {
+        problem_add(problem, STATUS_INVALID, "/strategy/vpp", "%s needs a vpp of at least 2",
+                    schedule_kind_names[s->schedule]);
+        problem_hint(problem, "raise vpp, or leave schedule out");
+        return false;
+    }
+    if (s->vpp > 1 && !interleaves && !schedule_is_v_shaped(s->schedule) && s->schedule != SCHEDULE_SEQPIPE) {
+        problem_add(problem, STATUS_INVALID, "/strategy/vpp", "%s places one stage on each rank, not %d",
+                    schedule_kind_names[s->schedule], s->vpp);
+        problem_hint(problem, "set schedule to interleaved, or leave vpp out");
+        return false;
+    }
     if (s->seq_splits > 1 && s->schedule != SCHEDULE_SEQPIPE) {
         problem_add(problem, STATUS_INVALID, "/strategy/seq_splits", "%s does not split the sequence",
                     schedule_kind_names[s->schedule]);

@@ -45,10 +45,7 @@ static bool needs_legacy_model(const Layout *l) {
     const Strategy *s = l->s;
     bool shards_input = s->shard_recompute_input && s->recompute == RECOMPUTE_FULL && s->tp > 1;
     const char *key = s->seq_splits > 1 ? "seq_splits" : s->etp > 1 ? "etp" : "shard_recompute_input";
-    const Model *model = l->model;
-    bool is_mcore = model->qk_norm != QK_NORM_NONE || model->mla.kv_lora_rank > 0 || model->moe.shared_ffn_hidden > 0 ||
-                    model->moe.dense_layers > 0;
-    return is_mcore && (s->seq_splits > 1 || s->etp > 1 || shards_input) &&
+    return !rules_mindformers_is_legacy(l->model) && (s->seq_splits > 1 || s->etp > 1 || shards_input) &&
            rule_broken(l, "this model runs only on mcore, which has no %s", key);
 }
 
@@ -118,3 +115,8 @@ const FrameworkRules rules_mindformers = {
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, rules_ulysses_kv_heads, mindformers_rules},
     .stage_rules = mindformers_stage_rules,
 };
+
+bool rules_mindformers_is_legacy(const Model *model) {
+    return model->qk_norm == QK_NORM_NONE && model->mla.kv_lora_rank == 0 && model->moe.shared_ffn_hidden == 0 &&
+           model->moe.dense_layers == 0;
+}

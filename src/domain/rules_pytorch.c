@@ -72,12 +72,6 @@ static bool interleaved_rounds(const Layout *l) {
            rule_broken(l, "%d micro-batches do not make %d equal rounds on pp %d", l->microbatches, rounds, l->s->pp);
 }
 
-static bool interleaved_chunks(const Layout *l) {
-    ScheduleKind kind = l->s->schedule;
-    return (kind == SCHEDULE_INTERLEAVED || kind == SCHEDULE_INTERLEAVED_ZB) && l->s->pp > 1 && l->s->vpp == 1 &&
-           rule_broken(l, "%s needs 2 or more stages on each rank", schedule_kind_names[kind]);
-}
-
 static bool offload_needs_sharding(const Layout *l) {
     return l->s->offload_optimizer && l->s->zero == 0 &&
            rule_broken(l, "%s offloads only a sharded optimizer", l->framework);
@@ -101,7 +95,6 @@ static const Rule torchtitan_rules[] = {
     {"too_few_microbatches", "/strategy/micro_batch", enough_microbatches, "lower micro_batch, dp or pp"},
     {"interleaved_microbatches", "/strategy/micro_batch", interleaved_rounds,
      "make the micro-batches a multiple of pp"},
-    {"interleaved_needs_vpp", "/strategy/vpp", interleaved_chunks, "raise vpp, or use 1f1b"},
     {0},
 };
 
@@ -125,6 +118,12 @@ const FrameworkRules rules_torchtitan = {
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, torchtitan_rules, sharded_offload_rules},
     .stage_rules = rules_filled_stages,
 };
+
+bool rules_titan_toml_runs(const Job *job, const Strategy *strategy) {
+    bool is_gpt_oss = job->model.attention_sinks;
+    return (strategy->tp == 1 || strategy->sequence_parallel) && !(is_gpt_oss && strategy->cp > 1) &&
+           (job->model.moe.experts == 0 || job->training.moe_dispatcher != DISPATCHER_HYBRIDEP);
+}
 
 /* FullyShardedDataParallel or fully_shard around a model that is not otherwise split. */
 const FrameworkRules rules_fsdp = {

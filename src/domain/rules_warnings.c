@@ -1,4 +1,4 @@
-#include "meshplan/domain/rules.h"
+#include "domain/rule.h"
 
 /* The thresholds for context parallelism are those of hyper-parallel's planner, SAPP-ND. */
 enum { SHORTEST_CP_SEQUENCE = 8192, MOST_CP_FOR_MHA = 4, MOST_CP_FOR_GQA = 8, MOST_CP_FOR_MLA = 16 };
@@ -68,12 +68,6 @@ static void warn_of_framework(const Job *job, const Strategy *s, Notes *warnings
         notes_add(warnings, "offload_includes_weights", "/strategy/offload/optimizer",
                   "FSDP offloads parameters and gradients with the optimizer: expect less memory and more time");
     }
-    if (framework == FRAMEWORK_MEGATRON && (job->training.lora.rank > 0 || job->training.frozen_layers > 0)) {
-        notes_add(warnings, "fine_tuning_needs_trainer",
-                  job->training.lora.rank > 0 ? "/training/lora" : "/training/frozen_layers",
-                  "Megatron-LM's own scripts have no flags for this: use a trainer on Megatron Core, such as Megatron "
-                  "Bridge");
-    }
     if (framework == FRAMEWORK_NANOTRON && s->pp > 1) {
         notes_add(warnings, "stage_layers_not_settable", "/strategy/stage_layers",
                   "nanotron splits the layers by its own estimate of their cost, which may differ from this split");
@@ -96,4 +90,5 @@ void rules_warn(const Job *job, const Strategy *strategy, Notes *warnings) {
     }
     warn_of_overlap(job, strategy, warnings);
     warn_of_framework(job, strategy, warnings);
+    rules_warn_of_export(job, strategy, warnings);
 }

@@ -12,7 +12,7 @@
 
 const char *const export_format_names[] = {"megatron",  "mindspeed", "mindformers", "torchtitan",
                                            "deepspeed", "slurm",     "kubernetes",  NULL};
-const char *const torchtitan_dialect_names[] = {"toml", "cli", NULL};
+const char *const torchtitan_dialect_names[] = {"auto", "toml", "cli", NULL};
 const char *const kubeflow_kind_names[] = {"trainjob", "pytorchjob", NULL};
 const char *const export_text_names[] = {"name",      "data",      "tokenizer", "script", "image",
                                          "namespace", "partition", "account",   "time",   NULL};
@@ -46,11 +46,14 @@ static void check_texts(const ExportOptions *options, Problem *problem) {
 }
 
 static void check_rules(Launch *launch) {
+    static const char foreign_hint[] =
+        "the layout is another framework's: set training.framework to the target, and plan again";
+    bool is_foreign = notes_contain(launch->notes, "other_framework");
     Notes violations = {0};
     rules_check(&launch->job, launch->strategy, RULES_ALL, &violations);
     for (int i = 0; i < violations.count; i++) {
         const Note *note = &violations.items[i];
-        launch_refuse(launch, note->code, note->pointer, note->detail, note->hint);
+        launch_refuse(launch, note->code, note->pointer, note->detail, is_foreign ? foreign_hint : note->hint);
     }
     const Placement *placement = &launch->placement;
     if (placement->nodes * placement->devices_per_node != launch->job.cluster.devices &&
@@ -128,9 +131,13 @@ static bool is_essential(const char *pointer) {
                                            "/training/precision",
                                            "/training/optimizer/kind",
                                            NULL};
+    /* A fused projection takes adapters on all its parts or none. */
+    if (strcmp(pointer, "/model/moe/shared_gate") == 0 || strcmp(pointer, "/training/lora/targets") == 0) {
+        return false;
+    }
     for (int i = 0; pointers[i] != NULL; i++) {
         if (strncmp(pointer, pointers[i], strlen(pointers[i])) == 0) {
-            return strcmp(pointer, "/model/moe/shared_gate") != 0;
+            return true;
         }
     }
     return false;

@@ -39,7 +39,7 @@ static Status handle_import(Request *request, Problem *problem) {
 static ExportOptions read_export_options(const Request *request, Problem *problem) {
     ExportOptions options = {
         .format = query_choice(request, "format", export_format_names, EXPORT_SLURM, problem),
-        .dialect = query_choice(request, "dialect", torchtitan_dialect_names, DIALECT_TOML, problem),
+        .dialect = query_choice(request, "dialect", torchtitan_dialect_names, DIALECT_AUTO, problem),
         .kind = query_choice(request, "kind", kubeflow_kind_names, KIND_TRAINJOB, problem),
         .steps = (int)query_integer(request, "steps", 1, EXPORT_MAX_STEPS, 0, problem),
     };

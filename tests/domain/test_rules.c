@@ -121,7 +121,6 @@ static const Case cases[] = {
     {"cuda_graphs", "torchtitan", DENSE, KEYS("pp": 2), KEYS("cuda_graphs": true)},
     {"too_few_microbatches", "torchtitan", DENSE, KEYS("pp": 4, "micro_batch": 4, "schedule": "dualpipe-v"), ""},
     {"interleaved_microbatches", "torchtitan", DENSE, KEYS("pp": 4, "vpp": 2), KEYS("global_batch": 432)},
-    {"interleaved_needs_vpp", "torchtitan", DENSE, KEYS("pp": 4, "vpp": 1, "schedule": "interleaved"), ""},
 
     {NULL, "fsdp", MOE, KEYS("dp_shard": 8, "recompute": "full", "recompute_layers": 9), ""},
     {"unsupported_tp", "fsdp", DENSE, KEYS("tp": 2), ""},
@@ -156,7 +155,9 @@ static const Case warning_cases[] = {
     {"dp_overlap_off", "mindspeed", DENSE, KEYS("pp": 2, "schedule": "dualpipe-v"), KEYS("overlap": {"dp": true})},
     {"fsdp_with_pipeline", "megatron", DENSE, KEYS("pp": 2, "zero": 3), ""},
     {"v_schedule_compile", "torchtitan", DENSE, KEYS("pp": 2, "schedule": "zb-v"), KEYS("compile": true)},
-    {"fine_tuning_needs_trainer", "megatron", DENSE, "", KEYS("frozen_layers": 4)},
+    {"no_export", "megatron", DENSE, "", KEYS("frozen_layers": 4)},
+    {"no_export", "mindspeed", "\"llama-4-maverick\"", "", ""},
+    {NULL, "torchtitan", "\"llama-4-maverick\"", "", ""},
 };
 // clang-format on
 

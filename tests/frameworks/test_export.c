@@ -108,6 +108,33 @@ START_TEST(torchtitan_has_two_dialects) {
 }
 END_TEST
 
+START_TEST(torchtitan_gets_the_dialect_that_runs_the_layout) {
+    const char *spec = JSON({"training": {"framework": "torchtitan"}, "strategy": {"tp": 2, "sequence_parallel": false}});
+    expect_parts(exported(spec, (ExportOptions){.format = EXPORT_TORCHTITAN}),
+                 STRINGS("# Note: torchtitan v0.2.2 cannot run", "--parallelism.no_enable_sequence_parallel"));
+    try_export(spec, (ExportOptions){.format = EXPORT_TORCHTITAN, .dialect = DIALECT_TOML});
+    ck_assert(notes_contain(&problem.errors, "dialect_sequence_parallel"));
+}
+END_TEST
+
+static double mindformers_pool_gib(double limit_gib) {
+    static const char key[] = "max_device_memory: \"";
+    const char *spec = formatted("{\"cluster\": {\"device\": \"ascend-910b\", \"memory_limit_gib\": %g}, \"strategy\": {}}", limit_gib);
+    return strtod(strstr(exported(spec, (ExportOptions){.format = EXPORT_MINDFORMERS}), key) + strlen(key), NULL);
+}
+
+START_TEST(mindformers_gets_all_the_memory_that_the_plan_counted_on) {
+    ck_assert_double_eq_tol(mindformers_pool_gib(50.04) - mindformers_pool_gib(50), 0.04, 0.002);
+}
+END_TEST
+
+START_TEST(a_spec_for_another_framework_is_told_to_name_the_target) {
+    try_export(JSON({"training": {"framework": "megatron"}, "strategy": {}}), (ExportOptions){.format = EXPORT_TORCHTITAN});
+    ck_assert_str_eq(problem.errors.items[0].code, "unsupported_zero");
+    ck_assert_ptr_nonnull(strstr(problem.errors.items[0].hint, "training.framework"));
+}
+END_TEST
+
 START_TEST(a_deepspeed_config_is_json_whose_batch_adds_up) {
     json_t *config = json_of(exported(JSON({"training": {"framework": "deepspeed"},
         "strategy": {"zero": 3, "dp_shard": 16, "micro_batch": 2, "offload": {"optimizer": true}}}),
@@ -229,6 +256,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, megatron_gets_all_that_the_estimate_priced);
     tcase_add_test(tests, mindspeed_gets_its_buffers_and_pads_uneven_chunks);
     tcase_add_test(tests, torchtitan_has_two_dialects);
+    tcase_add_test(tests, torchtitan_gets_the_dialect_that_runs_the_layout);
+    tcase_add_test(tests, mindformers_gets_all_the_memory_that_the_plan_counted_on);
+    tcase_add_test(tests, a_spec_for_another_framework_is_told_to_name_the_target);
     tcase_add_test(tests, a_deepspeed_config_is_json_whose_batch_adds_up);
     tcase_add_test(tests, slurm_ranks_its_nodes_and_keeps_groups_in_a_scale_up_domain);
     tcase_add_test(tests, a_departure_from_the_spec_is_noted_in_the_text);

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "frameworks/fixtures.h"
@@ -144,6 +145,15 @@ START_TEST(a_legacy_file_has_offsets_and_counts_by_rank) {
 }
 END_TEST
 
+START_TEST(a_memory_cap_in_another_unit_is_not_dropped_silently) {
+    char *text = strdup(fixture_text("yaml/legacy_dense.yaml"));
+    strstr(text, "57GB")[2] = 'M';
+    expect_import(text, (ImportOptions){0}, JSON({"cluster": {"allocator_limit_gib": null}}));
+    ck_assert(warns_of("max_device_memory"));
+    free(text);
+}
+END_TEST
+
 START_TEST(an_mcore_file_takes_the_defaults_of_its_model_type) {
     expect_import(fixture_text("yaml/mcore_moe.yaml"), (ImportOptions){0}, JSON({
         "model": {"layers": 6, "heads": 128, "mtp_layers": 1, "mla": {"q_lora_rank": 0, "kv_lora_rank": 512},
@@ -216,6 +226,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_a_file_leaves_out_is_listed_and_not_made_up);
     tcase_add_test(tests, a_recipe_in_yaml_is_a_list_of_flags);
     tcase_add_test(tests, a_legacy_file_has_offsets_and_counts_by_rank);
+    tcase_add_test(tests, a_memory_cap_in_another_unit_is_not_dropped_silently);
     tcase_add_test(tests, an_mcore_file_takes_the_defaults_of_its_model_type);
     tcase_add_test(tests, a_hugging_face_config_gives_a_shape_and_no_strategy);
     tcase_add_loop_test(tests, a_fault_names_its_flag_or_key, 0, COUNT_OF(faults));

@@ -134,8 +134,7 @@ static bool export_or_refuse_model(const JobSpec *spec, const ExportOptions *opt
         return true;
     }
     const Note *error = &problem.errors.items[0];
-    ck_assert_msg(strncmp(error->pointer, "/model/", 7) == 0 || strncmp(error->code, "dialect_", 8) == 0, "%s: %s",
-                  error->pointer, error->detail);
+    ck_assert_msg(strncmp(error->pointer, "/model/", 7) == 0, "%s: %s", error->pointer, error->detail);
     buffer_free(&export->text);
     return false;
 }
@@ -221,16 +220,36 @@ START_TEST(an_export_reads_back_as_the_same_job) {
 }
 END_TEST
 
-START_TEST(every_framework_exports_what_its_rules_pass) {
+static void draw_unusual_settings(Random *random, Job *job) {
+    Training *training = &job->training;
+    training->lora.rank = rarely(random) ? 8 : 0;
+    training->lora.targets = coin(random) ? training->lora.targets : LORA_Q | LORA_V;
+    training->lora.base_dtype = rarely(random) ? DTYPE_NF4 : training->lora.base_dtype;
+    training->frozen_layers = rarely(random) && coin(random);
+    training->optimizer.kind = rarely(random) ? PICK(random, OPTIMIZER_MUON, OPTIMIZER_SGD) : OPTIMIZER_ADAM;
+    training->precision = rarely(random) && job->cluster.device.fp8_tflops > 0 ? PRECISION_FP8 : training->precision;
+    job->cluster.devices_per_node = rarely(random) && coin(random) ? 6 : 8;
+}
+
+START_TEST(a_launchable_job_exports_unless_its_estimate_warns) {
     Random random = {.state = 100 + (uint64_t)_i};
     int exported = 0;
-    for (int round = 0; round < ROUNDS / 5; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         JobSpec spec = {0};
-        Export export;
         draw_launchable(&random, (Framework)_i, &spec);
-        ExportOptions options = {
-            .format = PICK(&random, EXPORT_SLURM, EXPORT_KUBERNETES), .dialect = coin(&random), .kind = coin(&random)};
-        exported += export_or_refuse_model(&spec, &options, &export);
+        draw_unusual_settings(&random, &spec.job);
+        if (rules_check(&spec.job, &spec.strategy, RULES_ALL, NULL) != NULL) {
+            continue;
+        }
+        Notes warnings = {0};
+        Problem problem = {0};
+        Export export;
+        ExportOptions options = {.format = PICK(&random, EXPORT_SLURM, EXPORT_KUBERNETES), .kind = coin(&random)};
+        rules_warn(&spec.job, &spec.strategy, &warnings);
+        bool is_exported = export_write(&spec, &options, &export, &problem) == STATUS_OK;
+        ck_assert_msg(is_exported != notes_contain(&warnings, "no_export"), "%s: %s", spec.job.model.name,
+                      is_exported ? warnings.items[warnings.count - 1].detail : problem.errors.items[0].detail);
+        exported += is_exported;
         buffer_free(&export.text);
     }
     ck_assert_int_gt(exported, ROUNDS / 10);
@@ -239,5 +258,5 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_export_reads_back_as_the_same_job, 0, COUNT_OF(imported));
-    tcase_add_loop_test(tests, every_framework_exports_what_its_rules_pass, 0, FRAMEWORK_COUNT);
+    tcase_add_loop_test(tests, a_launchable_job_exports_unless_its_estimate_warns, 0, FRAMEWORK_COUNT);
 }

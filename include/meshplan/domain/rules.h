@@ -60,6 +60,12 @@ typedef struct {
 
 const FrameworkAbilities *rules_abilities(Framework framework);
 
+/* Whether torchtitan v0.2.2, the last version with TOML configs, runs a layout that the rules pass. */
+bool rules_titan_toml_runs(const Job *job, const Strategy *strategy);
+
+/* The legacy Llama class builds plain shapes, Mixtral's too; the mcore classes of Qwen3 and DeepSeek build the rest. */
+bool rules_mindformers_is_legacy(const Model *model);
+
 /* What a strategy that leaves these keys out gets. The first reads only tp and cp. */
 bool rules_usual_sequence_parallel(const Job *job, const Strategy *strategy);
 CpAlgo rules_usual_cp_algo(Framework framework);

@@ -18,7 +18,8 @@ typedef enum {
     EXPORT_KUBERNETES
 } ExportFormat;
 
-typedef enum { DIALECT_TOML, DIALECT_CLI } TorchtitanDialect;
+/* DIALECT_AUTO is TOML, unless only the command line runs the layout. */
+typedef enum { DIALECT_AUTO, DIALECT_TOML, DIALECT_CLI } TorchtitanDialect;
 typedef enum { KIND_TRAINJOB, KIND_PYTORCHJOB } KubeflowKind;
 
 /* The user's own text. It is quoted wherever it goes, or refused. */

@@ -110,6 +110,9 @@ static void read_training(Config *config) {
     char *unit = NULL;
     double limit_gib = strtod(config_text(config->root, "context/max_device_memory", ""), &unit);
     draft->allocator_limit_gib = strcmp(unit, "GB") == 0 && limit_gib >= 1 && limit_gib < 1024 ? limit_gib : 0;
+    if (strcmp(unit, "GB") != 0 && config_find(config->root, "context/max_device_memory").value != NULL) {
+        draft_warn_unmodelled(draft, "max_device_memory", "only a size such as 58GB is read, so no cap is applied");
+    }
 }
 
 static void read_context(Config *config, Node degrees) {

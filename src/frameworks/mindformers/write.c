@@ -120,8 +120,9 @@ static void write_parallel(const Launch *launch, Buffer *out) {
 static void write_context(const Launch *launch, Buffer *out) {
     const RankMemory *rank = &launch->estimate.ranks[launch->estimate.worst_rank];
     const RankLimits *limits = &launch->job.cluster.allocator_limit_gib;
-    double pool_gib = max_double(
-        floor(10 * (rank->capacity_bytes - rank->runtime_bytes - rank->collective_bytes) / BYTES_PER_GIB) / 10, 1);
+    /* Plans fill a device to within megabytes, so coarser rounding would take away what they count on. */
+    double free_gib = (rank->capacity_bytes - rank->runtime_bytes - rank->collective_bytes) / BYTES_PER_GIB;
+    double pool_gib = max_double(floor(1000 * free_gib) / 1000, 1);
     for (int i = 0; i < limits->count; i++) {
         pool_gib = i == 0 ? limits->values[i] : max_double(pool_gib, limits->values[i]);
     }
@@ -184,7 +185,7 @@ static void write_runner(Launch *launch, bool is_legacy, Buffer *out) {
 
 void mindformers_write(Launch *launch) {
     Buffer *out = &launch->config.text;
-    bool is_legacy = mindformers_is_legacy(&launch->job.model);
+    bool is_legacy = rules_mindformers_is_legacy(&launch->job.model);
     launch->config.name = "mindformers.yaml";
     launch->uses_msrun = true;
     launch->program = "run_mindformer.py";

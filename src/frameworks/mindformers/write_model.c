@@ -3,11 +3,6 @@
 static const char *const dtype_spellings[] = {
     [DTYPE_FP32] = "float32", [DTYPE_BF16] = "bfloat16", [DTYPE_FP16] = "float16"};
 
-bool mindformers_is_legacy(const Model *model) {
-    return model->qk_norm == QK_NORM_NONE && model->mla.kv_lora_rank == 0 && model->moe.shared_ffn_hidden == 0 &&
-           model->moe.dense_layers == 0;
-}
-
 /* What no class of MindFormers builds. */
 static void keep_buildable(Model *model, bool is_legacy) {
     bool has_mla = model->mla.kv_lora_rank > 0;
@@ -166,7 +161,7 @@ static void write_mcore(Launch *launch, Model *model, Buffer *out) {
 
 void mindformers_write_model(Launch *launch, Buffer *out) {
     Model *model = &launch->job.model;
-    bool is_legacy = mindformers_is_legacy(model);
+    bool is_legacy = rules_mindformers_is_legacy(model);
     keep_buildable(model, is_legacy);
     write_training(launch, is_legacy, out);
     buffer_printf(out, "    hidden_size: %d\n    vocab_size: %d\n    tie_word_embeddings: %s\n", model->hidden,

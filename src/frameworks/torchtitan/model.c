@@ -45,8 +45,7 @@ static const TitanModel *find_flavor(const Model *model) {
     return NULL;
 }
 
-static void keep_buildable(const Launch *launch, const TitanModel *titan, Model *model) {
-    bool is_toml = launch->options->dialect == DIALECT_TOML;
+static void keep_buildable(const Launch *launch, const TitanModel *titan, bool is_toml, Model *model) {
     bool is_deepseek = is_family(titan, "deepseek_v3");
     model->mlp = MLP_SWIGLU;
     model->norm = NORM_RMS;
@@ -70,9 +69,8 @@ static void keep_buildable(const Launch *launch, const TitanModel *titan, Model 
     model->tied_embeddings &= is_family(titan, "qwen3") || (!is_toml && !is_deepseek);
 }
 
-TitanModel torchtitan_choose_model(Launch *launch) {
+TitanModel torchtitan_choose_model(Launch *launch, bool is_toml) {
     Model *model = &launch->job.model;
-    bool is_toml = launch->options->dialect == DIALECT_TOML;
     const TitanModel *shipped = find_flavor(model);
     if (shipped != NULL && (is_family(shipped, "gpt_oss") || (is_family(shipped, "llama4") && is_toml))) {
         /* The recipes of gpt-oss choose an attention kernel that context parallelism cannot use. */
@@ -91,7 +89,7 @@ TitanModel torchtitan_choose_model(Launch *launch) {
     } else if (shipped != NULL && is_family(shipped, titan.family)) {
         titan = *shipped;
     }
-    keep_buildable(launch, &titan, model);
+    keep_buildable(launch, &titan, is_toml, model);
     return titan;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
 } TitanModel;
 
 /* Changes the launch's model to what the class builds. */
-TitanModel torchtitan_choose_model(Launch *launch);
+TitanModel torchtitan_choose_model(Launch *launch, bool is_toml);
 
 /* For v0.2.2: a module that adds the flavor when imported. */
 void torchtitan_write_flavor(const Launch *launch, const TitanModel *titan, Buffer *out);

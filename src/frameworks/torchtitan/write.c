@@ -224,9 +224,21 @@ static void write_command_line(Settings *settings, const TitanModel *titan) {
     set_switch(settings, "enable_async_tensor_parallel", training->overlap.tp);
 }
 
+static bool chooses_toml(Launch *launch) {
+    if (launch->options->dialect != DIALECT_AUTO) {
+        return launch->options->dialect == DIALECT_TOML;
+    }
+    if (rules_titan_toml_runs(&launch->job, launch->strategy)) {
+        return true;
+    }
+    notes_add(launch->notes, "dialect_chosen", "?dialect",
+              "torchtitan v0.2.2 cannot run this layout, so this is the command line of later versions");
+    return false;
+}
+
 void torchtitan_write(Launch *launch) {
-    Settings settings = {.launch = launch, .is_toml = launch->options->dialect == DIALECT_TOML};
-    TitanModel titan = torchtitan_choose_model(launch);
+    Settings settings = {.launch = launch, .is_toml = chooses_toml(launch)};
+    TitanModel titan = torchtitan_choose_model(launch, settings.is_toml);
     check_dialect(launch, &titan, settings.is_toml);
     keep_settable(launch, settings.is_toml);
     launch->runs_module = true;
