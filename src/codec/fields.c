@@ -136,7 +136,7 @@ bool codec_read_bool(const json_t *value, const char *pointer, bool *out, Proble
 
 bool codec_read_enum(const json_t *value, const char *pointer, const char *const *names, int *out, Problem *problem) {
     const char *name = json_string_value(value);
-    int index = name != NULL ? text_find_name(names, name) : -1;
+    int index = name != NULL ? codec_find_enum(names, name) : -1;
     if (index < 0) {
         char expected[240] = "one of ";
         text_join_names(expected + strlen(expected), sizeof expected - strlen(expected), names);

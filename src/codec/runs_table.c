@@ -36,6 +36,20 @@ static const Section sections[] = {
                        "peak_device_bytes", "memory_pp_rank")},
 };
 
+/* What people head the usual keys' columns with. */
+static const char *const synonyms[][2] = {
+    {"gpu", "device"},
+    {"gpus", "devices"},
+    {"num_gpus", "devices"},
+    {"world_size", "devices"},
+    {"seq_length", "seq_len"},
+    {"gbs", "global_batch"},
+    {"global_batch_size", "global_batch"},
+    {"mbs", "micro_batch"},
+    {"micro_batch_size", "micro_batch"},
+    {"step_time_(s)", "step_time_s"},
+};
+
 /* Columns that say nothing about the job. Any other unknown one might, so it is refused rather than passed over. */
 static const char *const remarks[] = {"name",    "date",   "time_stamp", "timestamp",    "user",
                                       "owner",   "job_id", "notes",      "comment",      "comments",
@@ -79,6 +93,11 @@ static bool path_of_column(const char *column, char path[MAX_PATH_BYTES]) {
     text_copy(name, sizeof name, column);
     for (char *at = name; *at != '\0'; at++) {
         *at = *at == ' ' || *at == '-' ? '_' : (char)tolower((unsigned char)*at);
+    }
+    for (int i = 0; i < COUNT_OF(synonyms); i++) {
+        if (strcmp(name, synonyms[i][0]) == 0) {
+            text_copy(name, sizeof name, synonyms[i][1]);
+        }
     }
     char first[MAX_PATH_BYTES];
     text_format(first, sizeof first, "%.*s", (int)strcspn(name, "."), name);

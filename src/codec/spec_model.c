@@ -54,6 +54,8 @@ static const Field bias_fields[] = {
 const Field spec_model_fields[] = {
     {KNOWN_KEY("base")},
     {KNOWN_KEY("hf_config")},
+    {KNOWN_KEY("parameters")}, /* ignored, so that a listed preset can be edited and sent back */
+    {KNOWN_KEY("active_parameters")},
     {TEXT_FIELD("name", Model, name), .omit_zero = true},
     {INT_FIELD("layers", Model, layers, 1, MODEL_MAX_LAYERS)},
     {INT_FIELD("hidden", Model, hidden, 1, SPEC_MAX_WIDTH)},

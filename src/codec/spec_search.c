@@ -118,7 +118,8 @@ static json_t *write_choices(const Field *field, const void *member) {
 static bool read_stages(const json_t *value, const char *pointer, const Field *field, void *member, Problem *problem) {
     StageChoices *choices = member;
     Alternatives found;
-    if (!find_alternatives(value, pointer, true, SEARCH_MAX_STAGE_CHOICES, &found, problem)) {
+    bool lists_lists = json_is_array(json_array_get(value, 0)); /* which can be nothing but alternatives */
+    if (!find_alternatives(value, pointer, !lists_lists, SEARCH_MAX_STAGE_CHOICES, &found, problem)) {
         return false;
     }
     bool valid = true;

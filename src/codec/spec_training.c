@@ -1,5 +1,4 @@
 #include "codec/spec_parts.h"
-#include "meshplan/base/text.h"
 
 enum { MAX_LORA_RANK = 1 << 14, MAX_HCCL_BUFFER_MIB = 1 << 20 };
 
@@ -18,15 +17,14 @@ static const Field optimizer_fields[] = {
     {0},
 };
 
-/* Also takes the names of PEFT's target_modules, and names of whole blocks. */
+/* Also takes names of fused projections and of whole blocks. */
 static bool read_targets(const json_t *value, const char *pointer, const Field *field, void *member, Problem *problem) {
-    enum { ATTENTION = LORA_Q | LORA_K | LORA_V | LORA_O, MLP = LORA_GATE | LORA_UP | LORA_DOWN };
-    static const char *const names[] = {
-        "q",      "k",         "v",       "o",         "gate",      "up",  "down", "q_proj",     "k_proj", "v_proj",
-        "o_proj", "gate_proj", "up_proj", "down_proj", "attention", "mlp", "all",  "all-linear", NULL};
-    static const unsigned meanings[] = {LORA_Q,    LORA_K,    LORA_V,    LORA_O, LORA_GATE,       LORA_UP,
-                                        LORA_DOWN, LORA_Q,    LORA_K,    LORA_V, LORA_O,          LORA_GATE,
-                                        LORA_UP,   LORA_DOWN, ATTENTION, MLP,    ATTENTION | MLP, ATTENTION | MLP};
+    enum { QKV = LORA_Q | LORA_K | LORA_V, GATE_UP = LORA_GATE | LORA_UP };
+    enum { ATTENTION = QKV | LORA_O, MLP = GATE_UP | LORA_DOWN, ALL = ATTENTION | MLP };
+    static const char *const names[] = {"q",   "k",       "v",         "o",   "gate", "up", "down",
+                                        "qkv", "gate_up", "attention", "mlp", "all",  NULL};
+    static const unsigned meanings[] = {LORA_Q,    LORA_K, LORA_V,  LORA_O,    LORA_GATE, LORA_UP,
+                                        LORA_DOWN, QKV,    GATE_UP, ATTENTION, MLP,       ALL};
     (void)field;
     unsigned named = 0;
     if (!codec_read_field(value, pointer, &(Field){.kind = FIELD_FLAGS, .names = names}, &named, problem)) {
@@ -125,7 +123,7 @@ const Field spec_training_fields[] = {
 /* The two keys that choose the others' defaults. Their faults are reported with the rest. */
 static int peek_enum(const json_t *json, const char *key, const char *const *names, int fallback) {
     const char *name = json_string_value(codec_member(json, key));
-    int index = name != NULL ? text_find_name(names, name) : -1;
+    int index = name != NULL ? codec_find_enum(names, name) : -1;
     return index >= 0 ? index : fallback;
 }
 

@@ -122,7 +122,8 @@ static bool is_still_wanted(void *request, int64_t bytes_read) {
 
 static Status handle_trace_add(Request *request, Problem *problem) {
     IngestOptions options = ingest_default_options();
-    int collective = query_choice(request, "collective", collective_names, -1, problem);
+    int collective = codec_find_enum(collective_names, query_text(request, "collective", ""));
+    collective = collective >= 0 ? collective : query_choice(request, "collective", collective_names, -1, problem);
     options.has_collective = collective >= 0;
     options.collective = collective >= 0 ? (Collective)collective : COLLECTIVE_ALL_REDUCE;
     options.ranks = (int)query_integer(request, "ranks", 1, CLUSTER_MAX_DEVICES, 0, problem);

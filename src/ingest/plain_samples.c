@@ -46,8 +46,11 @@ static const SampleField *field_named(const char *name) {
 
 static Column column_named(Span written) {
     static const char *const synonyms[][2] = {
-        {"size", "bytes"},       {"size_bytes", "bytes"}, {"size_b", "bytes"},   {"message_bytes", "bytes"},
-        {"group_size", "ranks"}, {"op", "collective"},    {"seconds", "time_s"},
+        {"size", "bytes"},       {"size_bytes", "bytes"},     {"size_b", "bytes"},   {"message_bytes", "bytes"},
+        {"group_size", "ranks"}, {"op", "collective"},        {"seconds", "time_s"}, {"message_size", "bytes"},
+        {"msg_size", "bytes"},   {"operation", "collective"}, {"nranks", "ranks"},   {"num_ranks", "ranks"},
+        {"world_size", "ranks"}, {"gpus", "ranks"},           {"num_gpus", "ranks"}, {"nnodes", "nodes"},
+        {"num_nodes", "nodes"},
     };
     static const struct {
         const char *suffix;
@@ -65,7 +68,8 @@ static Column column_named(Span written) {
             Span stem = {name, length - suffix};
             char in_seconds[56];
             text_format(in_seconds, sizeof in_seconds, "%.*s_s", (int)stem.length, name);
-            const SampleField *timed = field_named(span_is(stem, "duration") ? "time_s" : in_seconds);
+            bool is_time = span_is(stem, "duration") || span_is(stem, "avg_time") || span_is(stem, "elapsed");
+            const SampleField *timed = field_named(is_time ? "time_s" : in_seconds);
             if (timed != NULL) {
                 return (Column){timed, units[i].seconds, suffix == 0};
             }

@@ -41,6 +41,7 @@ static const char *const spellings[] = {
     "{\n" SPEC ",\n\"measured\": {\"step_time_s\": 4.75, \"oom\": false}, \"peers\": {}}",
     "{\"items\": [" TIMED "], \"next_cursor\": null}",
     HEADER "\n" ROW,
+    "Model,GPU,GPUs,Seq length,GBS,TP,MBS,Step time (s)\nllama-3.1-8b,h100-sxm-80gb,16,8192,64,2,1,4.75",
     "\xEF\xBB\xBFsep=;\r\nModel;Device;Devices;Seq len;Global batch;TP;step_time_s;OOM;;\r\n"
     "llama-3.1-8b;h100-sxm-80gb;16;8.192;64;2;4,75;FALSE;;\r\n;;;;;;;;;\r\n",
     "Runs of March\n\nspec.model\tcluster.device\tdevices\ttraining.seq_len\tglobal_batch\tstrategy.tp\t"

@@ -40,6 +40,8 @@ static const struct {
     const char *in_hint;
 } faults[] = {
     {JSON({"model": "llama3.1-70b"}), "/model", "\"llama-3.1-70b\""},
+    {JSON({"strategy": {"pp": 2, "vpp": 2, "schedule": "1f1b"}}), "/strategy/vpp", "interleaved"},
+    {JSON({"strategy": {"pp": 2, "vpp": 1, "schedule": "interleaved"}}), "/strategy/vpp", "raise"},
     {JSON({"model": 7}), "/model", "preset"},
     {JSON({"model": null}), "/model", "model"},
     {JSON({"model": {"model_type": "llama"}}), "/model", "hf_config"},
@@ -95,6 +97,12 @@ static const struct {
 
 /* Pairs that mean the same. */
 static const char *const synonyms[][2] = {
+    {JSON({"training": {"framework": "Megatron-LM", "precision": "float16", "optimizer": {"kind": "AdamW"}}}),
+     JSON({"training": {"precision": "fp16"}})},
+    {JSON({"training": {"lora": {"rank": 8, "targets": ["linear_qkv", "gate_up_proj"], "base_dtype": "4-bit"}}}),
+     JSON({"training": {"lora": {"rank": 8, "targets": ["q", "k", "v", "gate", "up"], "base_dtype": "nf4"}}})},
+    {JSON({"search": {"schedule": ["ZB_V", "DualPipeV"], "stage_layers": [[15, 17], [16, 16]]}}),
+     JSON({"search": {"schedule": ["zb-v", "dualpipe-v"], "stage_layers": {"any_of": [[15, 17], [16, 16]]}}})},
     {"{}", JSON({"model": "LLAMA-3-8B", "labels": ["x"], "search": {"top": 5.0}, "$schema": "s"})},
     {"{}", JSON({"model": {"layers": 32, "hidden": 4096, "heads": 32, "kv_heads": 8, "ffn_hidden": 14336,
                            "vocab": 128256, "name": "mine"}})},
@@ -185,6 +193,17 @@ static void expect_meaning(const char *first, const char *second, bool same) {
 
 START_TEST(specs_that_mean_the_same_have_one_canonical_form) {
     expect_meaning(synonyms[_i][0], synonyms[_i][1], true);
+}
+END_TEST
+
+START_TEST(a_listed_preset_is_a_shape) {
+    for (int i = 0; i < model_preset_count(); i++) {
+        json_t *item = codec_model_preset_json(model_preset_at(i));
+        char *text = json_dumps(item, 0);
+        ck_assert(model_same_shape(&spec_with(formatted("{\"model\": %s}", text))->job.model, model_preset_at(i)));
+        free(text);
+        json_decref(item);
+    }
 }
 END_TEST
 
@@ -290,6 +309,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, faults_of_all_sections_come_together);
     tcase_add_loop_test(tests, specs_that_mean_the_same_have_one_canonical_form, 0, COUNT_OF(synonyms));
     tcase_add_loop_test(tests, other_specs_have_their_own_and_read_back, 0, COUNT_OF(distinct));
+    tcase_add_test(tests, a_listed_preset_is_a_shape);
     tcase_add_test(tests, defaults_follow_the_device_and_the_base);
     tcase_add_test(tests, options_serve_sizings_and_nested_specs);
     tcase_add_test(tests, any_one_failed_allocation_fails_the_document_instead_of_thinning_it);

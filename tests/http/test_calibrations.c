@@ -126,6 +126,7 @@ START_TEST(an_upload_is_stored_once_and_whole_or_not_at_all) {
     Server server = start_fitted(40);
     ck_assert(reply_bool(expect(200, api_post(&server, PATH "/traces", sweep(40))), "/duplicate"));
     expect(400, api_post(&server, PATH "/traces", formatted("%sall_reduce,16", sweep(50))));
+    expect(200, api_post(&server, PATH "/traces?collective=AllReduce", sweep(40)));
     expect(400, api_post(&server, PATH "/traces", ""));
     expect_problem(422, "?collective", api_post(&server, PATH "/traces?collective=allred", sweep(50)));
     int count = 0;

@@ -18,6 +18,7 @@ START_TEST(the_columns_that_are_filled_tell_the_kind) {
 END_TEST
 
 static const char *const spellings_of_one_sample[] = {
+    "operation,msg_size,world_size,num_nodes,avg_time_us\nallreduce,1048576,16,2,1234.5",
     "collective,bytes,ranks,nodes,time_s\nall_reduce,1048576,16,2,0.0012345",
     "\xEF\xBB\xBF"
     "Collective;Size (bytes);Ranks;Nodes;Time (\xC2\xB5s)\r\nAllReduce;1.048.576;16;2;1.234,5\r\n;;;;\r\n",

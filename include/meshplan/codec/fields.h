@@ -21,7 +21,7 @@ typedef enum {
     FIELD_INT,    /* int; 8.0 and 1e3 are whole numbers too */
     FIELD_REAL,   /* double */
     FIELD_BOOL,   /* bool */
-    FIELD_ENUM,   /* an enum or int: the index in `names`, ignoring case */
+    FIELD_ENUM,   /* an enum or int: the index in `names`, by codec_find_enum */
     FIELD_FLAGS,  /* unsigned: a list of `names`, or one of them; bit i is names[i] */
     FIELD_TEXT,   /* char[size] */
     FIELD_OBJECT, /* the table `fields`, whose offsets count from this field's */
@@ -70,6 +70,9 @@ bool codec_read_real(const json_t *value, const char *pointer, double lowest, do
 bool codec_read_bool(const json_t *value, const char *pointer, bool *out, Problem *problem);
 bool codec_read_enum(const json_t *value, const char *pointer, const char *const *names, int *out, Problem *problem);
 bool codec_read_text(const json_t *value, const char *pointer, char *out, size_t size, Problem *problem);
+
+/* The index in `names`, or -1. Ignores case, - and _, and knows other tools' names, such as "bfloat16". */
+int codec_find_enum(const char *const *names, const char *given);
 
 /* Reports "must be `expected`, not" what the value is, and returns false. */
 bool codec_refuse(const json_t *value, const char *pointer, const char *expected, Problem *problem);
