@@ -158,7 +158,7 @@ type Calibration = CalibrationState & {
   attention?: (KernelModel & { head_dim: string; pass: string })[];
   overlap?: { dimension: string; hidden_share: number; samples: number }[];
   multipliers?: Figures;
-  time_error?: number;
+  errors?: { time: { held_out_error?: number } };
   warnings?: Note[];
   next_steps?: { reason: string; command: string }[];
 };

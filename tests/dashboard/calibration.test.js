@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { button, dropFile, errorAt, field, idInUrl, link, openPage, section, see, startService } from "./harness.js";
 import { RUNS, SAMPLES } from "./measurements.js";
@@ -44,4 +45,17 @@ test("an upload ends as a calibrated plan, which a new fit makes stale", async (
   await button(page, "Open the latest").click();
   await link(page, "lab@2").waitFor();
   assert.notEqual(idInUrl(page), id);
+});
+
+test("a log that does not name its group can be sent again with one", async (t) => {
+  const service = await startService(t);
+  await service.api("PUT", "calibrations/lab", { device: "h100-sxm-80gb" });
+  const page = await openPage(t, service, "#/calibrations/lab");
+  const rows = readFileSync("tests/fixtures/benchmark_log/nccl_2025.log", "utf8").replace(/^#.*\n/gm, "");
+  await dropFile(page, "Drop traces and logs", "rows.log", rows);
+  await field(page, "Collective").selectOption("all_reduce");
+  await field(page, "Ranks").fill("16");
+  await field(page, "Nodes").fill("2");
+  await button(page, "Try again").click();
+  await see(page, "16 ranks on 2 nodes: not fitted");
 });

@@ -10,11 +10,15 @@ import { chromium } from "playwright-core";
 
 const PATIENCE_MS = 60_000;
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-});
-after(() => browser.close());
+const BROWSER_FLAGS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+];
+
+let browser;
+after(() => browser?.close());
 
 export const JOB = {
   model: "llama-3.1-8b",
@@ -62,6 +66,7 @@ export async function startService(t, { flags = [], tokens = "" } = {}) {
 }
 
 export async function openPage(t, service, hash, options = {}) {
+  browser ??= await chromium.launch({ executablePath: process.env.CHROMIUM, args: BROWSER_FLAGS });
   const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"], ...options });
   const page = await context.newPage();
   page.setDefaultTimeout(PATIENCE_MS);

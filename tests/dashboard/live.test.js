@@ -29,7 +29,7 @@ test("a waiting plan can be cancelled, and then deleted", async (t) => {
   const service = await startService(t, { flags: ["--workers", "1"] });
   const page = await openPage(t, service, "");
   await see(page, "No plans yet");
-  // Minutes of work, to keep the one worker from the plan.
+  // Heavy work, to keep the one worker from the plan.
   for (let i = 1; i <= 100; i++) {
     const training = { framework: "generic", seq_len: 4096, global_batch: 7680 * i };
     await service.api("POST", "sizings?wait=0", {

@@ -76,6 +76,8 @@ test("a launch script's own layout becomes the baseline", async (t) => {
   await page.getByRole("img", { name: "Gantt chart of 4 pipeline ranks" }).waitFor();
   await section(page, "Memory per stage").getByText("Rank 0").click();
   await page.getByRole("cell", { name: "embedding" }).waitFor();
+  await button(page, "Export").click();
+  await see(page, "Launches #1");
 });
 
 test("errors appear at their fields, and nothing typed is lost", async (t) => {
@@ -162,4 +164,20 @@ test("a job that does not fit leads to a size that does", async (t) => {
   await link(page, "Open its plan").click();
   await see(page, WINNER);
   assert.equal(idInUrl(page), recommended.plan_id);
+});
+
+test("a sizing over several pools draws each, and can be edited", async (t) => {
+  const service = await startService(t);
+  const pools = [{ device: "h100-sxm-80gb" }, { device: "a100-sxm-80gb" }];
+  const { id } = await service.api("POST", "sizings?wait=300", {
+    ...JOB,
+    cluster: {},
+    sizing: { max_devices: 8, pools },
+  });
+  const page = await openPage(t, service, `#/sizings/${id}`);
+  await see(section(page, "Throughput").getByRole("list"), "a100-sxm-80gb");
+  await link(page, "Edit the job").click();
+  await button(page, "Compare sizes").click();
+  await section(page, "Throughput").waitFor();
+  assert.equal(idInUrl(page), id);
 });

@@ -32,7 +32,7 @@ async function fillService({ api, plan }) {
     "new-plan": ["new", "form"],
     plan: [`plans/${fits.id}`, "pre"],
     "no-fit": [`plans/${noFit.id}`, ".tally"],
-    "what-if": [`plans/${fits.id}/what-if?tp=8`, "pre"],
+    "what-if": [`plans/${fits.id}/what-if?candidate=baseline&vpp=2`, "pre"],
     sizings: ["sizings", "table"],
     sizing: [`sizings/${sizing.id}`, ".dot"],
     calibrations: ["calibrations", "table"],

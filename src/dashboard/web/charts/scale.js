@@ -40,7 +40,7 @@ export function makeScale({ logBase, include = [] }, values, [from, to], mostTic
   const least = warped.reduce((a, b) => Math.min(a, b));
   const greatest = warped.reduce((a, b) => Math.max(a, b));
   const room = (greatest - least) * PADDING || (logBase ? 1 : Math.abs(greatest) * PADDING || 1);
-  const low = least === 0 && !logBase ? 0 : least - room;
+  const low = least === 0 && include.includes(0) ? 0 : least - room;
   const high = greatest + room;
   return {
     ticks: logBase ? logTicks(Math.exp(low), Math.exp(high), mostTicks, logBase) : linearTicks(low, high, mostTicks),

@@ -36,7 +36,8 @@ export const seconds = (value) =>
       ]);
 
 /** With digits enough to tell close candidates apart. @type {(value: number) => string} */
-export const stepTime = (value) => `${value.toFixed(value < 1 ? 3 : value < 100 ? 2 : 1)}\u00a0s`;
+export const stepTime = (value) =>
+  `${value >= 1000 ? whole(value) : value.toFixed(value < 1 ? 3 : value < 100 ? 2 : 1)}\u00a0s`;
 
 /** @type {(value: number) => string} */
 export const bytes = (value) =>
@@ -66,8 +67,8 @@ export const signed = (value, format) => `${value < 0 ? "−" : "+"}${format(Mat
 /** @type {(value: number | null | undefined, format: (value: number) => string) => string} */
 export const optional = (value, format) => (value === null || value === undefined ? ABSENT : format(value));
 
-/** @type {(text: string) => string} */
-export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A leading name such as all_reduce stays as it is. @type {(text: string) => string} */
+export const capitalized = (text) => text.replace(/^[a-z](?=[a-z-]*(?:[\s,:]|$))/, (letter) => letter.toUpperCase());
 
 /** A code such as out_of_memory, as words. @type {(code: string) => string} */
 export const words = (code) => code.replaceAll("_", " ");

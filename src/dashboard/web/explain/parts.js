@@ -14,7 +14,7 @@ export const TIME_PARTS = [
   ["bubble", "Pipeline bubble", "the pipeline bubble"],
   ["optimizer", "Optimizer", "the optimizer"],
   ["offload", "Offload", "offloading"],
-  ["host", "Host waits", "waiting for the host or the slowest rank"],
+  ["host", "Host waits", "host waits"],
 ].map(([key, label, phrase]) => ({ key, label, phrase, color: key }));
 
 /** All but the passes that any layout must run. */

@@ -1,13 +1,14 @@
 // Why one layout is faster than another, in sentences.
-import { gib, listed, percent, seconds } from "../core/format.js";
+import { GIB, bytes, gib, listed, percent, seconds } from "../core/format.js";
 import { OVERHEAD_PARTS, TIME_PARTS, overheadOf } from "./parts.js";
 
 /** Differences below this share of a step explain nothing. */
 const NOTABLE_SHARE = 0.0005;
 
-/** How each part differs from `other`'s, the greatest saving first. @type {(estimate: Estimate, other: Estimate) => ((typeof TIME_PARTS)[number] & {change: number})[]} */
-export const timeChanges = (estimate, other) =>
-  TIME_PARTS.map((part) => ({ ...part, change: estimate.time_s[part.key] - other.time_s[part.key] }))
+/** How each part differs from `other`'s, the greatest saving first. @type {(estimate: Estimate, other: Estimate, parts?: typeof TIME_PARTS) => ((typeof TIME_PARTS)[number] & {change: number})[]} */
+export const timeChanges = (estimate, other, parts = TIME_PARTS) =>
+  parts
+    .map((part) => ({ ...part, change: estimate.time_s[part.key] - other.time_s[part.key] }))
     .filter(({ change }) => Math.abs(change) > NOTABLE_SHARE * estimate.step_time_s)
     .sort((a, b) => a.change - b.change);
 
@@ -21,7 +22,10 @@ export function marginText(estimate, other, otherName) {
 
 /** The largest differences each way, those that decide first. @type {(estimate: Estimate, other: Estimate) => string} */
 export function tradeText(estimate, other) {
-  const changes = timeChanges(estimate, other).sort((a, b) => Math.abs(b.change) - Math.abs(a.change));
+  const passes = estimate.step_time_s - overheadOf(estimate) - (other.step_time_s - overheadOf(other));
+  const changes = [...timeChanges(estimate, other, OVERHEAD_PARTS), { phrase: "compute kernels", change: passes }]
+    .filter(({ change }) => Math.abs(change) > NOTABLE_SHARE * estimate.step_time_s)
+    .sort((a, b) => Math.abs(b.change) - Math.abs(a.change));
   /** @type {(verb: string, sign: number) => string} */
   const clause = (verb, sign) => {
     const items = changes.filter(({ change }) => change * sign > 0).slice(0, 2);
@@ -42,6 +46,12 @@ export function overheadText(estimate) {
   return `${percent(1 - overheadOf(estimate) / step, 0)} of its step is the forward and backward passes. The largest overhead is ${largest.phrase}, at ${percent(times[largest.key] / step)}.`;
 }
 
+/** @type {(peak: Peak) => string} */
+export function headroomText({ headroom_bytes: headroom }) {
+  const size = Math.abs(headroom);
+  return `${size < GIB / 10 ? bytes(size) : gib(size)} ${headroom < 0 ? "over" : "free"}`;
+}
+
 /** @type {(estimate: Estimate) => string} */
 export const fitText = ({ fits, memory }) =>
-  fits ? `${gib(memory.headroom_bytes)} free` : `${gib(-memory.headroom_bytes)} over`;
+  fits || memory.headroom_bytes < 0 ? headroomText(memory) : "short of host memory";

@@ -1,7 +1,7 @@
 // Form fields that know their JSON pointer, so that the service's errors appear at them.
 import { notesOf } from "../core/api.js";
 import { div, h, swap, uniqueId } from "../core/dom.js";
-import { noteBanners, noteText } from "./states.js";
+import { notesBanner, noteText } from "./states.js";
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
 /** @typedef {{pointer: string, control: Control, element: HTMLElement, help: HTMLElement, error: HTMLElement}} Field */
@@ -71,7 +71,7 @@ export function showErrors(fields, summary, notes) {
   }
   swap(
     summary,
-    noteBanners(
+    notesBanner(
       "bad",
       notes.filter((note) => !owner(note)),
     ),

@@ -18,21 +18,23 @@ export const noteText = ({ detail, hint }) => [capitalized(detail), hint && span
 export const banner = (tone, ...content) =>
   h("div", { class: `banner ${tone}`, role: tone === "bad" ? "alert" : null }, content);
 
-/** @type {(tone: Tone, notes?: Note[]) => Child} */
-export const noteBanners = (tone, notes = []) =>
-  notes.map((note) => {
-    // A detail such as "is required" goes on from its pointer.
-    const continues = note.pointer !== "" && /^(is|has|must|needs|does|cannot|takes|holds|should) /.test(note.detail);
-    return banner(
-      tone,
-      div(
-        "",
-        continues
-          ? [h("code", {}, note.pointer), ` ${note.detail}`, note.hint && span("hint", capitalized(note.hint))]
-          : noteText(note),
-      ),
-    );
-  });
+/** A detail such as "is required" goes on from its pointer. @type {(note: Note) => Child} */
+const standaloneNote = (note) =>
+  note.pointer !== "" && /^(is|has|must|needs|does|cannot|takes|holds|should) /.test(note.detail)
+    ? [h("code", {}, note.pointer), ` ${note.detail}`, noteText({ ...note, detail: "" })]
+    : noteText(note);
+
+/** Nothing when there are no notes. @type {(tone: Tone, notes?: Note[]) => Child} */
+export const notesBanner = (tone, notes = []) =>
+  notes.length > 0 &&
+  banner(
+    tone,
+    h(
+      "ul",
+      { class: "notes" },
+      notes.map((note) => h("li", {}, standaloneNote(note))),
+    ),
+  );
 
 /** @type {Record<number, string>} */
 const ERROR_TITLES = { 0: "No connection", 401: "A token is needed", 403: "Not allowed", 404: "Not found" };
@@ -60,7 +62,7 @@ export function loader(produce) {
     element.ariaBusy = "true";
     const content = await produce().catch((error) =>
       error instanceof ApiError && error.status === 422
-        ? noteBanners("warn", error.errors)
+        ? notesBanner("warn", error.errors)
         : errorState("h3", error, load),
     );
     if (turn === latest) {

@@ -77,6 +77,18 @@ function baselineField() {
   };
 }
 
+/** @type {(job: ReturnType<typeof jobFields>, rest: ReturnType<typeof restField>, devices: DevicePreset[], device: unknown) => void} */
+function dropDefaultsOnChange(job, rest, devices, device) {
+  job.framework.control.addEventListener("input", () => rest.dropTraining(DEFAULTS_OF.framework));
+  job.precision.control.addEventListener("input", () => rest.dropTraining(DEFAULTS_OF.precision));
+  job.device.control.addEventListener("input", () => {
+    const before = devices.find(({ name }) => name === device);
+    device = job.device.read();
+    job.perNode.write(job.perNode.read() === before?.devices_per_node ? undefined : job.perNode.read());
+    job.network.write(job.network.read() === before?.nic_gbit_per_s ? undefined : job.network.read());
+  });
+}
+
 /** The spec that `?from=plans/ID` or `?from=sizings/ID` names. @type {(visit: Visit) => Promise<Json | null>} */
 async function startingSpec({ query, signal }) {
   const from = /^(plans|sizings)\/\w+$/.exec(query.get("from") ?? "")?.[0];
@@ -123,21 +135,27 @@ export async function jobForm(visit, { kind, label, size, own, defaults }) {
       if (value !== undefined || !keep.includes(each)) {
         each.write(value);
       }
-      each.control.ariaInvalid = null;
-      swap(each.error);
     }
     rest.write(spec);
   }
 
   /** @type {(imported: Import) => void} */
   function onImport({ format, spec, missing }) {
-    fill(spec, format === "spec" ? [] : standing.filter((each) => each !== job.model && each !== baseline));
+    if (format === "huggingface") {
+      // It says nothing of the cluster or the training, so all that was typed stays.
+      job.model.write(spec.model);
+      job.model.help.textContent = shapeText(spec.model);
+      baseline.write(undefined);
+    } else {
+      fill(spec, format === "spec" ? [] : [...main.filter((each) => each !== job.model), job.labels]);
+    }
     gaps = missing
       .filter((pointer) => pointer.startsWith("/model/"))
       .map((pointer) => typedField(pointer, `Model's ${words(pointer.slice(7))}`));
     swap(gapsBox, gaps.length > 0 && fieldGrid(gaps));
-    for (const each of [...standing, ...gaps].filter(({ pointer }) => missing.includes(pointer))) {
-      swap(each.error, h("span", { class: "muted" }, "Not in the file"));
+    for (const { pointer, control, error } of [...standing, ...gaps]) {
+      control.ariaInvalid = null;
+      swap(error, missing.includes(pointer) && h("span", { class: "muted" }, "Not in the file"));
     }
   }
 
@@ -154,19 +172,15 @@ export async function jobForm(visit, { kind, label, size, own, defaults }) {
     swap(gapsBox);
     swap(job.model.help);
   });
-  job.framework.control.addEventListener("input", () => rest.dropTraining(DEFAULTS_OF.framework));
-  job.precision.control.addEventListener("input", () => rest.dropTraining(DEFAULTS_OF.precision));
-  let device = start?.cluster?.device;
-  job.device.control.addEventListener("input", () => {
-    const before = presets.devices.find(({ name }) => name === device);
-    device = job.device.read();
-    job.perNode.write(job.perNode.read() === before?.devices_per_node ? undefined : job.perNode.read());
-    job.network.write(job.network.read() === before?.nic_gbit_per_s ? undefined : job.network.read());
-  });
 
   fill(defaults, []);
   if (start) {
-    fill(start, [size]);
+    fill(start, []);
+    // From a plan to a sizing, or back.
+    size.write(
+      size.read() ??
+        Math.max(defaults.cluster.devices ?? defaults.sizing.max_devices, 2 * (start.cluster?.devices ?? 0)),
+    );
   }
   const calibration = presets.calibrations.find(({ name }) => name === visit.query.get("calibration"));
   if (calibration) {
@@ -174,6 +188,7 @@ export async function jobForm(visit, { kind, label, size, own, defaults }) {
     job.device.write(calibration.device);
     job.perNode.write(calibration.devices_per_node);
   }
+  dropDefaultsOnChange(job, rest, presets.devices, job.device.read());
   return form(
     { label, fields: () => [...standing, ...gaps, rest], submit },
     importZone(onImport),

@@ -3,7 +3,7 @@ import { call, notesOf } from "../core/api.js";
 import { div, h, swap } from "../core/dom.js";
 import { isObject } from "../core/pointer.js";
 import { dropZone } from "../ui/drop-zone.js";
-import { banner, loadingState, noteBanners } from "../ui/states.js";
+import { banner, loadingState, notesBanner } from "../ui/states.js";
 
 const LARGEST_SPEC_BYTES = 4 << 20;
 
@@ -54,10 +54,10 @@ export function importZone(onImport) {
             ` as ${FORMAT_NAMES[imported.format] ?? imported.format}.${next}`,
           ),
         ),
-        noteBanners("warn", imported.warnings),
+        notesBanner("warn", imported.warnings),
       );
     } catch (error) {
-      swap(outcome, h("p", {}, h("strong", {}, file.name), " could not be read:"), noteBanners("bad", notesOf(error)));
+      swap(outcome, h("p", {}, h("strong", {}, file.name), " could not be read:"), notesBanner("bad", notesOf(error)));
     }
   });
   return [zone, outcome];

@@ -71,7 +71,7 @@ const noPlansYet = () =>
 /** @type {View} */
 export async function plansView({ query, signal }) {
   const filters = {
-    search: field("", "Search this page", textInput("Model, device or framework")),
+    search: field("", "Search this page", textInput("Model or device")),
     status: field(
       "",
       "Status",

@@ -7,7 +7,7 @@ import { navigate } from "../core/router.js";
 import { jobTitle, trainingText } from "../explain/layout.js";
 import { badge, pageHeader } from "../ui/blocks.js";
 import { actionButton, deleteButton, downloadButton } from "../ui/buttons.js";
-import { banner, emptyState, noteBanners, outageNotice } from "../ui/states.js";
+import { banner, emptyState, notesBanner, outageNotice } from "../ui/states.js";
 
 /** @typedef {"plans" | "sizings"} Kind */
 
@@ -99,7 +99,7 @@ function unfinishedBody(kind, search) {
     emptyState(
       "h2",
       reasons ? "The search failed" : "The search was cancelled",
-      div("stack", noteBanners("bad", reasons)),
+      div("stack", notesBanner("bad", reasons)),
       again,
     ),
   );

@@ -6,7 +6,7 @@ import { compact, counted, days, figure, optional, percent, stepTime, throughput
 import { navigate } from "../core/router.js";
 import { layoutChips } from "../explain/layout.js";
 import { badge, card, stat, stats, table } from "../ui/blocks.js";
-import { noteBanners } from "../ui/states.js";
+import { notesBanner } from "../ui/states.js";
 import { searchPage } from "./searches.js";
 
 const POOL_COLORS = ["accent", "tp", "cp", "dp", "ep", "optimizer", "bubble", "pp"];
@@ -80,7 +80,7 @@ function measureCard(sizing, options, pools, { title, key, axis, format }) {
 /** @type {(sizing: Sizing) => HTMLElement} */
 function verdictCard({ recommended: best, min_devices: fewest, spec, advice, warnings }) {
   const { deadline_days: deadline, min_efficiency: efficiency, max_devices: most } = spec.sizing ?? {};
-  const notes = [noteBanners("info", advice), noteBanners("warn", warnings)];
+  const notes = [notesBanner("info", advice), notesBanner("warn", warnings)];
   if (!best) {
     return fewest
       ? card({ title: "No size meets the deadline", note: `The job fits from ${counted(fewest, "device")}.` }, notes)
@@ -89,7 +89,7 @@ function verdictCard({ recommended: best, min_devices: fewest, spec, advice, war
   return card(
     {
       title: `Recommended: ${whole(best.devices)} × ${best.pool}`,
-      note: `${deadline ? `The cheapest size that trains within ${days(deadline)}` : `The fastest size with a scaling efficiency of at least ${percent(efficiency, 0)}`}. The charts ring it.`,
+      note: `${deadline ? `The cheapest size that trains within ${days(deadline)}` : `The fastest size with a scaling efficiency of at least ${percent(efficiency, 0)}`}.`,
       tools: h("a", { class: "button primary", href: `#/plans/${best.plan_id}` }, "Open its plan"),
     },
     stats(

@@ -31,7 +31,7 @@ const fitText = (link) =>
   [
     link.bus_gb_per_s && `${figure(link.bus_gb_per_s)}\u00a0GB/s bus`,
     `${seconds(link.latency_s)} latency`,
-    link.held_out_error !== undefined && `${percent(link.held_out_error)} error`,
+    link.held_out_error !== undefined && `${percent(link.held_out_error)}\u00a0error`,
     link.single_size && "one size only",
   ]
     .filter(Boolean)

@@ -39,8 +39,16 @@ export function kernelsCard({ gemm = [], attention = [], overlap = [], multiplie
         [
           { title: "Term", cell: (row) => row.term },
           { title: "Fit", numeric: true, cell: (row) => row.value },
-          { title: "Samples", numeric: true, cell: (row) => optional(row.samples, whole) },
-          { title: "Held-out error", numeric: true, cell: (row) => optional(row.held_out_error, percent) },
+          terms.some((row) => row.samples) && {
+            title: "Samples",
+            numeric: true,
+            cell: (row) => optional(row.samples, whole),
+          },
+          terms.some((row) => row.held_out_error) && {
+            title: "Held-out error",
+            numeric: true,
+            cell: (row) => optional(row.held_out_error, percent),
+          },
         ],
         terms,
       ),

@@ -65,8 +65,8 @@ const worstRuns = (runs) =>
     runs.toSorted((a, b) => Math.abs(b.time_error ?? 0) - Math.abs(a.time_error ?? 0)).slice(0, MOST_ROWS),
   );
 
-/** @type {(comparison: Comparison | null) => HTMLElement} */
-export function runsCard(comparison) {
+/** @type {(calibration: Calibration, comparison: Comparison | null) => HTMLElement} */
+export function runsCard({ errors }, comparison) {
   const title = "Predicted against measured runs";
   if (!comparison) {
     return card(
@@ -90,11 +90,13 @@ export function runsCard(comparison) {
   return card(
     {
       title,
-      note: `On the dashed line, a prediction is exact.${builtIn ? " Errors on runs that the fit has seen flatter it." : ""}`,
+      note: "On the dashed line, a prediction is exact.",
     },
     stats(
       stat("Runs", whole(summary.runs)),
       error("Mean time error", "time_error"),
+      errors?.time.held_out_error !== undefined &&
+        stat("Held-out time error", percent(errors.time.held_out_error), "each run under a fit made without it"),
       error("Mean memory error", "memory_error"),
     ),
     div("columns", scatter(comparison), div("capped stack", worstRuns(comparison.runs))),

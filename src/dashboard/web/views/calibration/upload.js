@@ -6,7 +6,7 @@ import { card } from "../../ui/blocks.js";
 import { showFailure } from "../../ui/dialog.js";
 import { dropZone } from "../../ui/drop-zone.js";
 import { disclosure, field, fieldGrid, select, textInput } from "../../ui/fields.js";
-import { noteBanners } from "../../ui/states.js";
+import { notesBanner } from "../../ui/states.js";
 
 const COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv", "broadcast"];
 
@@ -26,37 +26,47 @@ const traceOutcome = (trace) =>
 const runsOutcome = ({ added, duplicates }) =>
   `Added ${counted(added, "run")}.${duplicates > 0 ? ` Already there: ${whole(duplicates)}.` : ""}`;
 
+/** @typedef {{path: string, query: () => import("../../core/api.js").Query, describe: (reply: any) => string, onFailure?: (notes: Note[]) => void}} Target */
+
 /**
  * A row for one file, and the function that sends it. Leaving the page does not stop it.
- * @type {(file: File, path: string, query: import("../../core/api.js").Query, describe: (reply: any) => string) => {element: HTMLElement, send: () => Promise<void>}}
+ * @type {(file: File, target: Target, again: () => Promise<void>) => {element: HTMLElement, send: () => Promise<void>}}
  */
-function upload(file, path, query, describe) {
+function upload(file, { path, query, describe, onFailure }, again) {
   const stop = new AbortController();
   const bar = h("progress", { value: 0, "aria-label": `Upload of ${file.name}` });
   const status = span("muted", "Waiting…");
   const cancel = h("button", { type: "button", class: "quiet", onclick: () => stop.abort() }, "Cancel");
+  const notes = div("stack");
   const element = div(
     "upload",
     div("actions", h("strong", {}, file.name), span("muted", bytes(file.size)), status, cancel),
     bar,
+    notes,
   );
   /** @type {(share: number) => void} */
   function onProgress(share) {
     bar.value = share || 0;
     status.textContent = share < 1 ? `Uploading: ${percent(share, 0)}` : "Reading…";
   }
+  function retry() {
+    element.remove();
+    return again();
+  }
   async function send() {
     try {
-      const reply = await call("POST", path, { query, body: file, signal: stop.signal, onProgress });
+      const reply = await call("POST", path, { query: query(), body: file, signal: stop.signal, onProgress });
       bar.value = 1;
       swap(status, span("better", describe(reply)));
-      element.append(div("stack", noteBanners("warn", reply.warnings)));
+      swap(notes, notesBanner("warn", reply.warnings));
+      cancel.remove();
     } catch (error) {
       bar.remove();
       swap(status, stop.signal.aborted ? "Cancelled." : span("worse", "Not added."));
-      element.append(div("stack", !stop.signal.aborted && noteBanners("bad", notesOf(error))));
+      swap(notes, !stop.signal.aborted && notesBanner("bad", notesOf(error)));
+      cancel.replaceWith(h("button", { type: "button", onclick: retry }, "Try again"));
+      onFailure?.(notesOf(error));
     }
-    cancel.remove();
   }
   return { element, send };
 }
@@ -70,8 +80,11 @@ export function uploadCard(path, onUploaded) {
     field("nodes", "Nodes", textInput("As the file says")),
   ];
 
-  /** One at a time, since the service limits uploads in flight. @type {(uploads: ReturnType<typeof upload>[]) => Promise<void>} */
-  async function sendAll(uploads) {
+  const hintsBox = disclosure("If a log does not name its collective or group", fieldGrid(hints));
+
+  /** One at a time, since the service limits uploads in flight. @type {(files: File[], target: Target) => Promise<void>} */
+  async function sendAll(files, target) {
+    const uploads = files.map((file) => upload(file, target, () => sendAll([file], target)));
     log.append(...uploads.map(({ element }) => element));
     for (const { send } of uploads) {
       await send();
@@ -79,29 +92,32 @@ export function uploadCard(path, onUploaded) {
     await onUploaded().catch((error) => error.name === "AbortError" || showFailure(error));
   }
 
-  const traces = dropZone(
-    {
-      title: "Drop traces and logs, or choose them",
-      hint: "nccl-tests and HCCL logs, PyTorch and Ascend profiles; archives too",
-      multiple: true,
-    },
-    (files) => {
-      const query = Object.fromEntries(hints.map(({ pointer, control }) => [pointer, control.value.trim()]));
-      return sendAll(files.map((file) => upload(file, `${path}/traces`, query, traceOutcome)));
-    },
-  );
-  const runs = dropZone(
-    {
-      title: "Drop measured runs, or choose them",
-      hint: "Job specs with their step time or memory, as JSON, JSON Lines or CSV",
-      multiple: true,
-    },
-    (files) => sendAll(files.map((file) => upload(file, `${path}/runs`, {}, runsOutcome))),
-  );
-  return card(
-    { title: "Add measurements" },
-    div("columns", traces, runs),
-    disclosure("If a log does not name its collective or group", fieldGrid(hints)),
-    log,
-  );
+  /** @type {Target} */
+  const traces = {
+    path: `${path}/traces`,
+    query: () => Object.fromEntries(hints.map(({ pointer, control }) => [pointer, control.value.trim()])),
+    describe: traceOutcome,
+    onFailure: (notes) =>
+      (hintsBox.open ||= notes.some(({ pointer, detail }) => /[?&](collective|ranks|nodes)/.test(pointer + detail))),
+  };
+  const runs = { path: `${path}/runs`, query: () => ({}), describe: runsOutcome };
+  const zones = [
+    dropZone(
+      {
+        title: "Drop traces and logs, or choose them",
+        hint: "nccl-tests and HCCL logs, PyTorch and Ascend profiles; archives too",
+        multiple: true,
+      },
+      (files) => sendAll(files, traces),
+    ),
+    dropZone(
+      {
+        title: "Drop measured runs, or choose them",
+        hint: "Job specs with their step time or memory, as JSON, JSON Lines or CSV",
+        multiple: true,
+      },
+      (files) => sendAll(files, runs),
+    ),
+  ];
+  return card({ title: "Add measurements" }, div("columns", zones), hintsBox, log);
 }

@@ -6,7 +6,7 @@ import { navigate } from "../../core/router.js";
 import { deviceName } from "../../explain/layout.js";
 import { pageHeader } from "../../ui/blocks.js";
 import { actionButton, deleteButton, downloadButton } from "../../ui/buttons.js";
-import { banner, noteBanners } from "../../ui/states.js";
+import { banner, notesBanner } from "../../ui/states.js";
 import { linksCard } from "./links.js";
 import { kernelsCard, nextStepsCard, tracesCard } from "./report.js";
 import { runsCard } from "./runs.js";
@@ -60,9 +60,9 @@ export async function calibrationView({ id, signal }) {
           version > 0 ? "The measurements have changed since this fit." : "Fit these measurements to plan with them.",
           fitButton,
         ),
-      noteBanners("warn", calibration.warnings),
+      notesBanner("warn", calibration.warnings),
       linksCard(calibration, samples, samples.length >= MOST_SAMPLES),
-      runsCard(comparison),
+      runsCard(calibration, comparison),
       kernelsCard(calibration),
       nextStepsCard(calibration),
       tracesCard(traces, (trace) => call("DELETE", `${path}/traces/${trace.id}`).then(refresh)),

@@ -8,6 +8,10 @@ import { layoutText } from "../../explain/layout.js";
 import { fitText, marginText, timeChanges } from "../../explain/why.js";
 import { card } from "../../ui/blocks.js";
 
+/** @type {(estimate: Estimate, best: Estimate) => boolean} */
+const isNear = ({ step_time_s: step, memory }, best) =>
+  step < 1.5 * best.step_time_s && memory.headroom_bytes > -memory.capacity_bytes;
+
 /** @type {(estimate: Estimate, other: Estimate) => HTMLElement} */
 export function differenceBars(estimate, other) {
   const changes = timeChanges(estimate, other);
@@ -29,7 +33,11 @@ export const differenceCard = (subject, rival) =>
 /** @type {(subjects: Subject[], chosen: Subject, choose: (subject: Subject) => void) => HTMLElement} */
 export function tradeOffCard(subjects, chosen, choose) {
   const { error_band: error, memory } = subjects[0].estimate;
-  const series = subjects.map((subject) => {
+  // A baseline far from the candidates would press them into one dot.
+  const shown = subjects.filter(
+    (subject) => subject === chosen || subject.key !== "baseline" || isNear(subject.estimate, subjects[0].estimate),
+  );
+  const series = shown.map((subject) => {
     const { estimate, label, candidate } = subject;
     const point = {
       x: estimate.memory.headroom_bytes / GIB,

@@ -111,6 +111,6 @@ export function exportCard(subject, choices, signal) {
       ),
     ),
     optionsBox,
-    output.element,
+    div("export-output", output.element),
   );
 }

@@ -3,7 +3,9 @@ import { legend, partsInUse, stackedBar } from "../../charts/bars.js";
 import { div, h, span } from "../../core/dom.js";
 import { bytes, figure, gib, seconds, sum } from "../../core/format.js";
 import { fetchLayers } from "../../core/subject.js";
+import { rangeText } from "../../explain/layout.js";
 import { MEMORY_PARTS, memoryOf } from "../../explain/parts.js";
+import { headroomText } from "../../explain/why.js";
 import { card, table } from "../../ui/blocks.js";
 import { loader } from "../../ui/states.js";
 
@@ -68,6 +70,7 @@ const partSizes = (used) =>
 /** @type {(subject: Subject, signal: AbortSignal) => HTMLElement} */
 export function memoryCard(subject, signal) {
   const { memory, strategy } = subject.estimate;
+  const allocatorLimit = subject.plan.spec.cluster.allocator_limit_gib;
   const full = Math.max(...memory.pp_ranks.flatMap((rank) => [rank.peak_device_bytes, rank.capacity_bytes]));
   /** @type {Estimate | undefined} */
   let detailed;
@@ -90,7 +93,7 @@ export function memoryCard(subject, signal) {
         stackedBar(MEMORY_PARTS, memoryOf(rank), { full, format: bytes, limit: rank.capacity_bytes }),
         span(
           "numeric",
-          h("small", { class: over && "worse" }, `${gib(Math.abs(rank.headroom_bytes))} ${over ? "over" : "free"} `),
+          h("small", { class: over && "worse" }, headroomText(rank), " "),
           h("strong", {}, gib(rank.peak_device_bytes)),
         ),
       ),
@@ -104,5 +107,11 @@ export function memoryCard(subject, signal) {
     },
     div("bar-rows memory", rows),
     legend(partsInUse(MEMORY_PARTS, memory.pp_ranks.map(memoryOf))),
+    allocatorLimit !== undefined &&
+      h(
+        "small",
+        {},
+        `What is free also counts the allocator's limit of ${rangeText(allocatorLimit)} GiB, which covers all but the runtime and collectives.`,
+      ),
   );
 }

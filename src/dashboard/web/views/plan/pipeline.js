@@ -1,6 +1,6 @@
 // The pipeline's Gantt chart.
 import { ganttChart } from "../../charts/gantt.js";
-import { h } from "../../core/dom.js";
+import { frame, h } from "../../core/dom.js";
 import { counted, percent } from "../../core/format.js";
 import { fetchAbout } from "../../core/subject.js";
 import { rangeText } from "../../explain/layout.js";
@@ -9,6 +9,12 @@ import { downloadButton, segmented } from "../../ui/buttons.js";
 import { loader } from "../../ui/states.js";
 
 const MOST_OPS = 12000;
+const ZOOMS = [1, 4, 16];
+const LEGIBLE_OP_PX = 4;
+
+/** @type {(opsPerRank: number) => number} */
+const legibleZoom = (opsPerRank) =>
+  ZOOMS.find((zoom) => (zoom * frame("main").clientWidth) / opsPerRank >= LEGIBLE_OP_PX) ?? Math.max(...ZOOMS);
 
 /** All of them, or as many whole rounds of the pipeline as can be drawn. @type {(estimate: Estimate) => number} */
 function microbatchesToDraw({ strategy: { pp, vpp, seq_splits: splits = 1 }, microbatches }) {
@@ -30,7 +36,7 @@ export function pipelineCard(subject, signal) {
   const query = { microbatches: drawn < microbatches ? drawn : null };
   /** @type {Schedule | undefined} */
   let schedule;
-  let zoom = 1;
+  let zoom = legibleZoom(2 * drawn * strategy.vpp);
   const chart = loader(async () =>
     ganttChart((schedule ??= JSON.parse(await fetchAbout(subject, "schedule", query, signal))), zoom),
   );
@@ -38,12 +44,8 @@ export function pipelineCard(subject, signal) {
   const tools = [
     segmented(
       "Zoom",
-      [
-        ["1", "Fit"],
-        ["4", "4×"],
-        ["16", "16×"],
-      ],
-      "1",
+      ZOOMS.map((each) => [String(each), each === 1 ? "Fit" : `${each}×`]),
+      String(zoom),
       (value) => {
         zoom = Number(value);
         void chart.load();
@@ -53,7 +55,7 @@ export function pipelineCard(subject, signal) {
       fetchAbout(subject, "schedule", { ...query, format: "chrome" }, signal),
     ),
   ];
-  const note = `${strategy.schedule}: ${counted(microbatches, "micro-batch", "micro-batches")} through ${strategy.pp * strategy.vpp} stages of ${rangeText(strategy.stage_layers)} layers. The bubble is ${percent(times.bubble / step)} of the step.`;
+  const note = `The ${strategy.schedule} schedule takes ${counted(microbatches, "micro-batch", "micro-batches")} through ${strategy.pp * strategy.vpp} stages of ${rangeText(strategy.stage_layers)} layers. The bubble is ${percent(times.bubble / step)} of the step.`;
   return card(
     { title, note, tools },
     chart.element,

@@ -20,7 +20,7 @@ export function rejectedCard({ space, evaluated, rejected }) {
   return card(
     {
       title: "Why other layouts were rejected",
-      note: `The search covered ${counted(space, "layout")}, and priced ${whole(evaluated)} of them in full.`,
+      note: `The search covered ${counted(space, "layout")}${evaluated > 0 ? `, and priced ${whole(evaluated)} of them in full` : ""}.`,
     },
     rows.length > 0 ? h("ul", { class: "tally" }, rows) : h("p", { class: "muted" }, "None was rejected."),
   );

@@ -5,7 +5,7 @@ import { layoutChips, layoutText, settingsText } from "../../explain/layout.js";
 import { MEMORY_PARTS, memoryOf } from "../../explain/parts.js";
 import { fitText, marginText, overheadText, tradeText } from "../../explain/why.js";
 import { card, stat, stats } from "../../ui/blocks.js";
-import { noteBanners } from "../../ui/states.js";
+import { notesBanner } from "../../ui/states.js";
 
 /** @type {(subject: Subject) => HTMLElement} */
 export const whatIfLink = ({ plan, key }) =>
@@ -16,7 +16,8 @@ const headline = ({ strategy }) => div("headline", layoutChips(strategy), span("
 
 /** @type {(best: Estimate, baseline: Estimate) => Child} */
 function againstBaseline(best, baseline) {
-  const fault = (!baseline.fits && `is ${fitText(baseline)} memory`) || (!baseline.launchable && "would not launch");
+  const fault =
+    (!baseline.fits && `does not fit: it is ${fitText(baseline)}`) || (!baseline.launchable && "would not launch");
   return fault
     ? [h("strong", {}, `Your layout ${fault}`), ` (${layoutText(baseline.strategy)}).`]
     : [
@@ -32,13 +33,13 @@ function tightness(best, others) {
     h("strong", {}, "Its memory is tight"),
     `: ${fitText(best)} is within the model's error. `,
     safer
-      ? `${safer.label} leaves ${fitText(safer.estimate)}, and takes ${marginText(safer.estimate, best, "it")}.`
+      ? `${safer.label} leaves ${fitText(safer.estimate)}, and takes ${marginText(safer.estimate, best, "#1")}.`
       : "Try a few steps before a long run.",
   ];
 }
 
-/** @type {(subjects: Subject[]) => HTMLElement} */
-export function winnerCard([winner, ...rest]) {
+/** @type {(subjects: Subject[], showExport: () => void) => HTMLElement} */
+export function winnerCard([winner, ...rest], showExport) {
   const { estimate: best, plan } = winner;
   const others = rest.filter(({ candidate }) => candidate !== undefined);
   const second = others[0]?.estimate;
@@ -51,18 +52,7 @@ export function winnerCard([winner, ...rest]) {
     overheadText(best),
     best.tight && tightness(best, others),
   ];
-  const toExport = h(
-    "button",
-    {
-      type: "button",
-      class: "primary",
-      onclick: () =>
-        /** @type {HTMLElement} */ (
-          document.querySelector('[aria-label="Export format"] [aria-pressed="true"]')
-        )?.focus(),
-    },
-    "Export",
-  );
+  const toExport = h("button", { type: "button", class: "primary", onclick: showExport }, "Export");
   return card(
     { title: "The fastest layout, and why it wins", tools: [whatIfLink(winner), toExport] },
     headline(best),
@@ -79,8 +69,8 @@ export function winnerCard([winner, ...rest]) {
       { class: "prose" },
       reasons.map((reason) => reason && h("li", {}, reason)),
     ),
-    noteBanners("warn", plan.warnings),
-    noteBanners("info", plan.advice),
+    notesBanner("warn", plan.warnings),
+    notesBanner("info", plan.advice),
   );
 }
 
@@ -110,7 +100,9 @@ function whatIsOver(closest) {
 
 /** @type {(plan: Plan, subjects: Subject[]) => HTMLElement} */
 export function noFitCard(plan, subjects) {
-  const { closest, advice = [], spec } = plan;
+  const { closest, spec } = plan;
+  // The figures above it already say what is over.
+  const advice = (plan.advice ?? []).filter(({ code }) => code !== "over_memory");
   const sizes = h("a", { class: "button primary", href: `#/sizings?from=plans/${plan.id}` }, "Find a size that fits");
   return card(
     {
@@ -119,7 +111,7 @@ export function noFitCard(plan, subjects) {
       tools: [closest && whatIfLink(subjects[0]), sizes],
     },
     closest && whatIsOver(closest),
-    advice.length > 0 && [h("h3", {}, "What would help"), noteBanners("info", advice)],
-    noteBanners("warn", plan.warnings),
+    advice.length > 0 && [h("h3", {}, "What would help"), notesBanner("info", advice)],
+    notesBanner("warn", plan.warnings),
   );
 }

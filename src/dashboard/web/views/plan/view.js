@@ -4,7 +4,7 @@ import { capitalized } from "../../core/format.js";
 import { rememberQuery } from "../../core/router.js";
 import { nameOf, subjectsOf } from "../../core/subject.js";
 import { layoutChips, settingsText } from "../../explain/layout.js";
-import { noteBanners } from "../../ui/states.js";
+import { notesBanner } from "../../ui/states.js";
 import { searchPage } from "../searches.js";
 import { candidatesCard } from "./candidates.js";
 import { differenceCard, tradeOffCard } from "./comparison.js";
@@ -18,7 +18,7 @@ import { noFitCard, whatIfLink, winnerCard } from "./verdict.js";
 /** @type {(plan: Plan, visit: Visit) => Child} */
 function showPlan(plan, { query, signal }) {
   const subjects = subjectsOf(plan);
-  const verdict = plan.candidates?.length ? winnerCard(subjects) : noFitCard(plan, subjects);
+  const verdict = plan.candidates?.length ? winnerCard(subjects, showWinnersExport) : noFitCard(plan, subjects);
   const rejected = plan.search_stats && rejectedCard(plan.search_stats);
   if (subjects.length === 0) {
     return [verdict, rejected];
@@ -50,8 +50,8 @@ function showPlan(plan, { query, signal }) {
         ),
         whatIfLink(subject),
       ),
-      noteBanners("bad", estimate.violations),
-      noteBanners("warn", estimate.warnings),
+      notesBanner("bad", estimate.violations),
+      notesBanner("warn", estimate.warnings),
       memoryCard(subject, signal),
       pipelineCard(subject, signal),
       trafficCard(estimate),
@@ -59,8 +59,15 @@ function showPlan(plan, { query, signal }) {
     );
   }
 
+  function showWinnersExport() {
+    choose(subjects[0]);
+    const exported = /** @type {HTMLElement} */ (detail.lastElementChild);
+    exported.querySelector("button")?.focus({ preventScroll: true });
+    exported.scrollIntoView();
+  }
+
   show(subjects.find(({ key }) => key === query.get("candidate")) ?? subjects[0]);
-  return [verdict, candidates.element, detail, rejected];
+  return [verdict, (subjects.length > 1 || !plan.closest) && candidates.element, detail, rejected];
 }
 
 /** @type {View} */

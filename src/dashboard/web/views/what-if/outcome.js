@@ -1,12 +1,12 @@
 // The new estimate beside the old.
 import { legend, partsInUse, stackedBar } from "../../charts/bars.js";
 import { div, h, span } from "../../core/dom.js";
-import { ABSENT, bytes, days, gib, percent, seconds, signed, stepTime, throughput, whole } from "../../core/format.js";
+import { bytes, compact, days, gib, percent, seconds, signed, stepTime, whole } from "../../core/format.js";
 import { layoutChips } from "../../explain/layout.js";
 import { MEMORY_PARTS, TIME_PARTS, memoryOf } from "../../explain/parts.js";
 import { fitText, marginText, tradeText } from "../../explain/why.js";
 import { card, table } from "../../ui/blocks.js";
-import { banner, noteBanners } from "../../ui/states.js";
+import { banner, notesBanner } from "../../ui/states.js";
 import { fitCell } from "../plan/candidates.js";
 import { differenceBars } from "../plan/comparison.js";
 
@@ -37,7 +37,7 @@ function figures(before, after) {
   const rows = [
     { label: "Layout", cell: ({ strategy }) => layoutChips(strategy) },
     row("Step time", (each) => each.step_time_s, stepTime, -1),
-    row("Throughput", (each) => each.tokens_per_s, throughput, 1),
+    row("Tokens/s", (each) => each.tokens_per_s, compact, 1),
     row("MFU", (each) => each.mfu, percent, 1),
     ...(before.days_to_train ? [row("Time to train", (each) => each.days_to_train ?? 0, days, -1)] : []),
     row("Peak memory", (each) => each.memory.peak_device_bytes, gib, -1),
@@ -52,7 +52,7 @@ function figures(before, after) {
         { title: "Figure", cell: (each) => each.label },
         { title: "Before", numeric: true, cell: (each) => each.cell(before) },
         { title: "After", numeric: true, cell: (each) => each.cell(after) },
-        { title: "Change", numeric: true, cell: (each) => each.change || ABSENT },
+        { title: "Change", numeric: true, cell: (each) => each.change },
       ],
       rows,
     ),
@@ -81,6 +81,10 @@ function barPair(parts, pair, format, formatTotal) {
   ];
 }
 
+/** The outcome in one line. @type {(before: Estimate, after: Estimate) => string} */
+export const briefOutcome = (before, after) =>
+  `${stepTime(after.step_time_s)} a step (${signed(after.step_time_s / before.step_time_s - 1, percent)}), ${after.launchable ? fitText(after) : "does not launch"}`;
+
 /** `name` is how a sentence calls the old one. @type {(before: Estimate, after: Estimate, name: string) => Child} */
 export function outcome(before, after, name) {
   const times = [before, after].map((each) => ({ values: each.time_s, total: each.step_time_s }));
@@ -94,9 +98,9 @@ export function outcome(before, after, name) {
       before === after
         ? banner("plain", "Change a setting, and its estimate appears here.")
         : verdict(before, after, name),
-      noteBanners("bad", after.violations),
+      notesBanner("bad", after.violations),
       figures(before, after),
-      noteBanners("warn", after.warnings),
+      notesBanner("warn", after.warnings),
     ),
     card(
       { title: "Time of a step" },

@@ -13,7 +13,7 @@ import { pipelineCard } from "../plan/pipeline.js";
 import { submitSearch } from "../searches.js";
 import { withChanges } from "./changes.js";
 import { parseSetting, settingsFor } from "./controls.js";
-import { outcome } from "./outcome.js";
+import { briefOutcome, outcome } from "./outcome.js";
 
 /** @type {(spec: Spec, key: string) => string} */
 const valueOf = (spec, key) =>
@@ -25,24 +25,26 @@ function searchAround({ strategy = {}, ...job }) {
   return submitSearch("plans", { ...job, search: { tp, pp, cp, ep } });
 }
 
-/** @type {View} */
-export async function whatIfView({ id, query, signal }) {
-  /** @type {Plan} */
-  const plan = await call("GET", `plans/${id}`, { signal });
-  const subject = subjectsOf(plan).find(({ key }, i) =>
-    query.has("candidate") ? key === query.get("candidate") : i === 0,
+/** @type {(settings: import("./controls.js").Setting[], feedback: Child, actions: Child) => HTMLElement} */
+const settingsCard = (settings, feedback, actions) =>
+  card(
+    {
+      title: "Settings",
+      note: "DP takes the devices that TP, PP and CP leave. Changing DP changes the number of devices.",
+    },
+    div("narrow-fields", fieldGrid(settings)),
+    feedback,
+    h("small", {}, "New stages get an even share of the layers. A search balances them, and tunes the rest."),
+    div("actions", actions),
   );
-  if (!subject) {
-    throw new ApiError(404, "This plan has no such candidate.");
-  }
-  const { key: candidate } = subject;
-  const name = nameOf(subject);
+
+/** @type {(subject: Subject, before: Estimate, visit: Visit) => Promise<HTMLElement>} */
+async function workbench(subject, before, { query, signal }) {
+  const { plan, key: candidate } = subject;
   const original = specWith(plan, subject.estimate.strategy);
-  // A stale plan's own figures may come from another cost model.
-  /** @type {Estimate} */
-  const before = plan.stale ? await call("POST", "estimates", { body: original, signal }) : subject.estimate;
   const choices = exportChoices(plan);
   const [errors, results] = [div("stack"), div("stack")];
+  const brief = h("p", { class: "brief", role: "status" });
   let current = original;
   let pricing = new AbortController();
   const settings = settingsFor(original, () => current.cluster.devices);
@@ -61,9 +63,10 @@ export async function whatIfView({ id, query, signal }) {
     }
     const variant = { plan: { ...plan, spec: current }, estimate: after, key: "what-if", label: "the new layout" };
     const changed = after !== before;
+    swap(brief, changed && briefOutcome(before, after));
     swap(
       results,
-      outcome(before, after, name),
+      outcome(before, after, nameOf(subject)),
       changed && after.strategy.pp > 1 && pipelineCard(variant, signal),
       changed && after.fits && after.launchable && exportCard(variant, choices, signal),
     );
@@ -87,6 +90,7 @@ export async function whatIfView({ id, query, signal }) {
       );
     } catch (error) {
       notes = notesOf(error);
+      swap(brief, !own.aborted && "These settings cannot be priced.");
     }
     if (!own.aborted) {
       // An error about the strategy as a whole needs no pointer here.
@@ -116,28 +120,41 @@ export async function whatIfView({ id, query, signal }) {
     });
   }
 
-  const reset = h("button", { type: "button", onclick: () => ((changes = {}), price()) }, "Reset");
+  function reset() {
+    changes = {};
+    return price();
+  }
+
   show(original, before);
   await price();
+  const actions = [
+    actionButton("Search with these degrees", () => searchAround(current)),
+    actionButton("Reset", reset),
+  ];
+  return div("with-sidebar", settingsCard(settings, [errors, brief], actions), results);
+}
+
+/** @type {View} */
+export async function whatIfView(visit) {
+  const { id, query, signal } = visit;
+  /** @type {Plan} */
+  const plan = await call("GET", `plans/${id}`, { signal });
+  const subjects = subjectsOf(plan);
+  const subject = query.has("candidate") ? subjects.find(({ key }) => key === query.get("candidate")) : subjects[0];
+  if (!subject) {
+    throw new ApiError(404, "This plan has no such candidate.");
+  }
+  // A stale plan's own figures may come from another cost model.
+  const before = plan.stale
+    ? await call("POST", "estimates", { body: specWith(plan, subject.estimate.strategy), signal })
+    : subject.estimate;
   return [
-    pageHeader(`What if: ${jobTitle(plan.spec)}`, `Starting from ${name} · ${trainingText(plan.spec.training)}`, null, [
-      "The plan",
-      `#/plans/${plan.id}?candidate=${candidate}`,
-    ]),
-    div(
-      "with-sidebar",
-      card(
-        {
-          title: "Settings",
-          note: "DP takes the devices that TP, PP and CP leave. Changing DP changes the number of devices.",
-          tools: reset,
-        },
-        div("narrow-fields", fieldGrid(settings)),
-        errors,
-        h("small", {}, "New stages get an even share of the layers. A search balances them, and tunes the rest."),
-        actionButton("Search with these degrees", () => searchAround(current)),
-      ),
-      results,
+    pageHeader(
+      `What if: ${jobTitle(plan.spec)}`,
+      `Starting from ${nameOf(subject)} · ${trainingText(plan.spec.training)}`,
+      null,
+      ["The plan", `#/plans/${plan.id}?candidate=${subject.key}`],
     ),
+    await workbench(subject, before, visit),
   ];
 }
