@@ -8,7 +8,7 @@
 #include "search/engine.h"
 
 /* In the units of Balancer.effort. A trial that is cut short only costs its suggestion. */
-static const int64_t TRIAL_EFFORT_MOST = 15000000;
+static const int64_t TRIAL_EFFORT_MOST = 40000000;
 
 static const double BOUNDLESS_GIB = 1e6;
 
@@ -170,7 +170,7 @@ static bool suggest_devices(Adviser *adviser, int64_t devices) {
 static void suggest_more_devices(Adviser *adviser) {
     const Cluster *cluster = &adviser->spec->job.cluster;
     int tries = 0;
-    for (int64_t power = 1; power <= CLUSTER_MAX_DEVICES && tries < 2 * NEAR_COUNTS; power *= 2) {
+    for (int64_t power = 1; power <= CLUSTER_MAX_DEVICES && tries < 3 * NEAR_COUNTS; power *= 2) {
         for (int64_t devices = power; devices < 2 * power; devices += max_int(1, (int)power / 2)) {
             bool is_whole = devices < cluster->devices_per_node || devices % cluster->devices_per_node == 0;
             if (devices > cluster->devices && (is_whole || devices == power)) {

@@ -324,7 +324,7 @@ static bool is_table_pruned(Explorer *explorer, double floor_s) {
 /* `floor_s` holds for every micro-batch. */
 static void explore_depth(Explorer *explorer, int pp, Depth *depth, double floor_s) {
     Workbench *bench = explorer->bench;
-    if ((explorer->strategy->pp == 1) != (pp == 1) && explorer->space->job->training.frozen_layers > 0) {
+    if ((explorer->strategy->pp == 1) != (pp == 1) && cost_table_depends_on_pipeline(explorer->space->job)) {
         workbench_forget_tables(bench);
     }
     const char *reason = space_set_depth(explorer->space, pp, explorer->strategy);
@@ -367,10 +367,14 @@ static double floor_of_all_sizes_s(Explorer *explorer, const Values *sizes) {
     }
     Workbench *bench = explorer->bench;
     explorer->strategy->micro_batch = sizes->values[sizes->count - 1];
-    explorer->strategy->pp = 1;
-    workbench_forget_tables(bench);
-    return SIZE_ALLOWANCE *
-           floor_of_table_s(&explorer->brief->context, workbench_table(bench, 0), explorer->strategy, NULL);
+    double least_s = INFINITY;
+    for (int pp = 1; pp <= 1 + cost_table_depends_on_pipeline(explorer->space->job); pp++) {
+        explorer->strategy->pp = pp;
+        workbench_forget_tables(bench);
+        const LayerTable *table = workbench_table(bench, 0);
+        least_s = min_double(least_s, floor_of_table_s(&explorer->brief->context, table, explorer->strategy, NULL));
+    }
+    return SIZE_ALLOWANCE * least_s;
 }
 
 void explore_slicing(Workbench *bench, Exploration *exploration) {

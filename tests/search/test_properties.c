@@ -5,6 +5,7 @@
 
 #include "meshplan/base/numbers.h"
 #include "meshplan/codec/spec.h"
+#include "search/engine.h"
 #include "support/search_jobs.h"
 #include "support/suite.h"
 
@@ -59,6 +60,24 @@ START_TEST(pruning_loses_nothing) {
     assert_same_plans();
     ck_assert_int_le(first.stats.evaluated, second.stats.evaluated);
     free_results();
+}
+
+/* The search reuses tables and layouts, so this fails when the cost model starts to read a key that it did not. */
+START_TEST(the_search_prices_a_layout_as_its_estimate_does) {
+    static Estimate estimate;
+    draw_job(_i, 14);
+    const PassOptions options = {.top = 20, .is_narrow = _i % 2, .effort_most = INT64_MAX};
+    PassResult pass;
+    ck_assert_int_eq(engine_run(&spec, NULL, &(SearchControl){0}, &options, &pass), STATUS_OK);
+    for (int i = 0; i < findings_count(&pass.winners); i++) {
+        const Finding *winner = findings_at(&pass.winners, i);
+        ck_assert_int_eq(cost_estimate(&spec.job, &winner->strategy, NULL, &estimate, NULL, &problem), STATUS_OK);
+        if (winner->price.over_bytes == 0) {
+            ck_assert(estimate.fits && estimate.launchable);
+            ck_assert_double_eq_tol(winner->price.time_s, estimate.step_time_s, 1e-9 * estimate.step_time_s);
+        }
+    }
+    buffer_free(&pass.winners);
 }
 
 START_TEST(a_probe_agrees_on_whether_anything_fits) {
@@ -159,6 +178,7 @@ START_TEST(threads_change_nothing) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, pruning_loses_nothing, 0, JOBS);
+    tcase_add_loop_test(tests, the_search_prices_a_layout_as_its_estimate_does, 0, JOBS);
     tcase_add_loop_test(tests, a_probe_agrees_on_whether_anything_fits, JOBS, JOBS + JOBS / 2);
     tcase_add_loop_test(tests, more_memory_never_worsens_the_best_plan, 0, JOBS / 2);
     tcase_add_loop_test(tests, candidates_fit_launch_differ_and_read_back, 0, JOBS);
