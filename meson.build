@@ -17,17 +17,24 @@ libraries = [
   dependency('libmicrohttpd'),
   dependency('libsodium'),
   dependency('sqlite3'),
-  dependency('yajl'),
   dependency('yaml-0.1'),
   dependency('zlib'),
 ]
 headers = include_directories('include', 'src')
 
-embedded = run_command('sh', '-c', 'find schemas migrations src/dashboard/web -type f 2>/dev/null; true', check: true).stdout().split()
-resources = custom_target('resources', output: 'resources_table.c', depend_files: embedded,
-                          command: [find_program('scripts/embed'), '@OUTPUT@', meson.project_source_root(), embedded])
-sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c | sort', check: true).stdout().split()
+sources = []
+embedded = []
+subdir('schemas')
+subdir('migrations')
+foreach module : [
+  'base', 'domain', 'numeric', 'pool', 'schedule', 'ingest', 'store', 'cost', 'search', 'fit', 'codec', 'frameworks',
+  'service', 'dashboard', 'http', 'cli',
+]
+  subdir('src' / module)
+endforeach
 
+resources = custom_target('resources', input: embedded, output: 'resources_table.c',
+                          command: [find_program('scripts/embed'), '@OUTPUT@', meson.project_source_root(), '@INPUT@'])
 core_library = static_library('meshplan', sources, resources, include_directories: headers, dependencies: libraries)
 core = declare_dependency(link_with: core_library, include_directories: headers, dependencies: libraries)
 program = executable('meshplan', 'src/cli/main.c', dependencies: core, install: true)

@@ -3,33 +3,65 @@ if not check.found()
   subdir_done()
 endif
 
-fs = import('fs')
+# The suite 'a' with the name 'b' is the program a/test_b.c.
+suites = {
+  'base': ['text'],
+  'cli': ['calibrate', 'frame', 'pricing', 'schedule'],
+  'codec': ['huggingface', 'json', 'runs', 'schemas', 'spec'],
+  'cost': ['hccl', 'memory', 'properties', 'time'],
+  'domain': ['placement', 'rules', 'sample'],
+  'fit': ['compare', 'kernels', 'links', 'published', 'runs', 'tune'],
+  'frameworks': ['api', 'export', 'import', 'round_trip', 'shell', 'yaml_tree'],
+  'http': [
+    'access', 'allocations', 'calibrations', 'dashboard', 'limits', 'observability', 'openapi', 'plans', 'schedulers',
+    'schedules', 'waiting',
+  ],
+  'ingest': ['ascend', 'logs', 'plain', 'pytorch', 'scanner', 'uploads'],
+  'numeric': ['numeric'],
+  'pool': ['pool'],
+  'schedule': ['orders', 'properties'],
+  'search': ['balance', 'bounds', 'properties', 'search', 'sizing'],
+  'service': ['crashes', 'load', 'stale'],
+  'store': ['troubles'],
+}
+support_sources = files(
+  'support/api.c', 'support/embedded.c', 'support/pipelines.c', 'support/priced.c', 'support/random.c',
+  'support/search_jobs.c', 'support/specs.c', 'support/wire.c',
+)
+benchmarks = ['ingest', 'rules', 'schedules', 'search']
+fuzzers = [
+  'ascend_json', 'ascend_profile', 'ascend_table', 'benchmark_log', 'calibration', 'chrome_trace', 'hccl',
+  'plain_samples', 'runs', 'schedule', 'shell', 'sizing', 'spec', 'upload', 'yaml',
+]
+
+# yajl is a second opinion on the trace readers' JSON scanner.
+test_libraries = [core, check, dependency('yajl', required: false)]
 test_headers = include_directories('.')
-support_sources = run_command('sh', '-c', 'find support -name "*.c" ! -name main.c | sort', check: true).stdout().split()
 support_library = static_library('support', support_sources, include_directories: test_headers,
-                                 dependencies: [core, check], build_by_default: false)
-support = declare_dependency(link_with: support_library, include_directories: test_headers, dependencies: [core, check])
+                                 dependencies: test_libraries, build_by_default: false)
+support = declare_dependency(link_with: support_library, include_directories: test_headers,
+                             dependencies: test_libraries)
 test_main = static_library('test_main', 'support/main.c', dependencies: support, build_by_default: false)
 test_environment = {'MESHPLAN_PROGRAM': program.full_path(), 'MESHPLAN_SOURCE_ROOT': meson.project_source_root()}
 
-foreach file : run_command('sh', '-c', 'ls */test_*.c', check: true).stdout().split()
-  name = fs.parent(file) + '_' + fs.stem(file).substring(5)
-  test(name, executable('test_' + name, file, link_whole: test_main, dependencies: support, build_by_default: false),
-       suite: fs.parent(file), env: test_environment, depends: program, timeout: 900)
+foreach suite, names : suites
+  foreach name : names
+    test(f'@suite@_@name@',
+         executable(f'test_@suite@_@name@', f'@suite@/test_@name@.c', link_whole: test_main, dependencies: support,
+                    build_by_default: false),
+         suite: suite, env: test_environment, depends: program, timeout: 900)
+  endforeach
 endforeach
 
-foreach file : run_command('sh', '-c', 'ls bench/bench_*.c 2>/dev/null; true', check: true).stdout().split()
-  benchmark(fs.stem(file).substring(6), executable(fs.stem(file), file, dependencies: support, build_by_default: false),
+foreach name : benchmarks
+  benchmark(name, executable(f'bench_@name@', f'bench/bench_@name@.c', dependencies: support, build_by_default: false),
             env: test_environment, depends: program, timeout: 1800, verbose: true)
 endforeach
-
-foreach file : run_command('sh', '-c', 'ls bench/bench_*.sh 2>/dev/null; true', check: true).stdout().split()
-  benchmark(fs.stem(file).substring(6), find_program(file), env: test_environment, depends: program, timeout: 1800,
-            verbose: true)
-endforeach
+benchmark('service', find_program('bench/bench_service.sh'), env: test_environment, depends: program, timeout: 1800,
+          verbose: true)
 
 if get_option('fuzz')
-  foreach file : run_command('sh', '-c', 'ls fuzz/fuzz_*.c 2>/dev/null; true', check: true).stdout().split()
-    executable(fs.stem(file), file, dependencies: core, link_args: '-fsanitize=fuzzer')
+  foreach name : fuzzers
+    executable(f'fuzz_@name@', f'fuzz/fuzz_@name@.c', dependencies: core, link_args: '-fsanitize=fuzzer')
   endforeach
 endif

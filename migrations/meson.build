@@ -1,0 +1,3 @@
+embedded += files(
+  '001_plans.sql', '002_calibrations.sql',
+)

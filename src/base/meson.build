@@ -1,0 +1,3 @@
+sources += files(
+  'buffer.c', 'clock.c', 'file.c', 'hash.c', 'log.c', 'problem.c', 'resources.c', 'text.c',
+)

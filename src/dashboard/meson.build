@@ -1,0 +1,16 @@
+embedded += files(
+  'web/charts/bars.js', 'web/charts/gantt.js', 'web/charts/responsive.js', 'web/charts/scale.js', 'web/charts/xy.js',
+  'web/chevron.svg', 'web/core/api.js', 'web/core/dom.js', 'web/core/format.js', 'web/core/pointer.js',
+  'web/core/poll.js', 'web/core/router.js', 'web/core/subject.js', 'web/core/theme.js', 'web/core/token.js',
+  'web/explain/layout.js', 'web/explain/parts.js', 'web/explain/rejections.js', 'web/explain/why.js', 'web/icon.svg',
+  'web/index.html', 'web/main.js', 'web/styles/base.css', 'web/styles/charts.css', 'web/styles/content.css',
+  'web/styles/controls.css', 'web/ui/blocks.js', 'web/ui/buttons.js', 'web/ui/dialog.js', 'web/ui/drop-zone.js',
+  'web/ui/fields.js', 'web/ui/states.js', 'web/ui/tooltip.js', 'web/views/calibration/links.js',
+  'web/views/calibration/report.js', 'web/views/calibration/runs.js', 'web/views/calibration/upload.js',
+  'web/views/calibration/view.js', 'web/views/calibrations.js', 'web/views/job-fields.js', 'web/views/job-form.js',
+  'web/views/job-import.js', 'web/views/new-plan.js', 'web/views/plan/candidates.js', 'web/views/plan/comparison.js',
+  'web/views/plan/export.js', 'web/views/plan/memory.js', 'web/views/plan/pipeline.js', 'web/views/plan/rejected.js',
+  'web/views/plan/traffic.js', 'web/views/plan/verdict.js', 'web/views/plan/view.js', 'web/views/plans.js',
+  'web/views/searches.js', 'web/views/sizing.js', 'web/views/sizings.js', 'web/views/what-if/changes.js',
+  'web/views/what-if/controls.js', 'web/views/what-if/outcome.js', 'web/views/what-if/view.js',
+)

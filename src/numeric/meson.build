@@ -1,0 +1,3 @@
+sources += files(
+  'levenberg_marquardt.c', 'nnls.c', 'statistics.c',
+)

@@ -1,0 +1,3 @@
+sources += files(
+  'backup.c', 'calibrations.c', 'plans.c', 'sql.c', 'store.c', 'traces.c',
+)
