@@ -98,6 +98,9 @@ bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *t
     balancer->is_thorough = false;
     memset(balancer->shared, 0, sizeof balancer->shared);
     memset(balancer->reserved_bytes, 0, (size_t)layout->shape.pp * sizeof balancer->reserved_bytes[0]);
+    for (int rank = 0; rank < layout->shape.pp; rank++) {
+        balancer->budgets[rank][0].pieces[0] = balancer->budgets[rank][1].pieces[0] = -1;
+    }
     choose_tiers(balancer);
     weigh_ends(balancer);
     int needed = 0;
@@ -191,6 +194,15 @@ static double host_bytes(const Balancer *balancer, int rank, const RankLoad *loa
     return bytes + most_layers * layer_bytes;
 }
 
+static double budget_bytes(Balancer *balancer, int rank, const RankLoad *load) {
+    Budget *budget = &balancer->budgets[rank][load->pieces[balancer->layout->context->piece_count - 1] % 2];
+    if (memcmp(budget->pieces, load->pieces, sizeof budget->pieces) != 0) {
+        memcpy(budget->pieces, load->pieces, sizeof budget->pieces);
+        budget->bytes = cost_rank_budget_bytes(balancer->layout, rank, load);
+    }
+    return budget->bytes;
+}
+
 RankPrice balancer_price_rank(Balancer *balancer, int rank) {
     const Layout *layout = balancer->layout;
     RankPrice priced = {0};
@@ -203,7 +215,7 @@ RankPrice balancer_price_rank(Balancer *balancer, int rank) {
     const int *first = balancer->moments->peaks.first;
     balancer->effort += STAGE_EFFORT + (STAGE_EFFORT + 2 * (first[rank + 1] - first[rank])) * layout->shape.vpp;
     double over_bytes = schedule_peak_memory(&layout->shape, &balancer->moments->peaks, balancer->costs, rank) +
-                        balancer->reserved_bytes[rank] - cost_rank_budget_bytes(layout, rank, &priced.load);
+                        balancer->reserved_bytes[rank] - budget_bytes(balancer, rank, &priced.load);
     if (uses_host) {
         over_bytes = max_double(over_bytes, host_bytes(balancer, rank, &priced.load) - balancer->host_limit_bytes);
     }
@@ -244,7 +256,7 @@ Price balancer_simulate(Balancer *balancer) {
         reduced_at_s = max_double(reduced_at_s, balancer->summary.ranks[rank].finish + tail.reduce_s);
         update_s = max_double(update_s, tail.gather_s + tail.update_s + tail.offload_s);
         double peak_bytes = balancer->summary.ranks[rank].peak_memory;
-        over_bytes = max_double(over_bytes, peak_bytes - cost_rank_budget_bytes(layout, rank, &priced->load));
+        over_bytes = max_double(over_bytes, peak_bytes - budget_bytes(balancer, rank, &priced->load));
         over_bytes = max_double(over_bytes, priced->price.over_bytes);
     }
     return (Price){over_bytes, cost_step_time_s(layout, reduced_at_s, update_s)};

@@ -24,6 +24,11 @@ typedef struct {
     RankLoad load;
 } RankPrice;
 
+typedef struct {
+    int pieces[PIECE_MAX];
+    double bytes;
+} Budget;
+
 /* One thread's working state. */
 typedef struct {
     const Space *space;
@@ -51,6 +56,7 @@ typedef struct {
     StageCost costs[PIPELINE_MAX_STAGES];
     RankPrice ranks[PIPELINE_MAX_RANKS];
     double reserved_bytes[PIPELINE_MAX_RANKS]; /* what the real op order holds beyond the moments */
+    Budget budgets[PIPELINE_MAX_RANKS][2];     /* remembered, for an even and an odd count of layers */
     ScheduleSummary summary;
 } Balancer;
 

@@ -214,7 +214,8 @@ static void try_lower_counts(Balancer *balancer, Keep keep) {
             break;
         }
         least_work_s = min_double(least_work_s, worst.time_s);
-        double bound_s = balancer_bound_s(balancer);
+        double busiest_s = cost_step_time_s(balancer->layout, balancer->layout->shape.microbatches * worst.time_s, 0);
+        double bound_s = busiest_s < best.bound_s ? balancer_bound_s(balancer) : busiest_s;
         if (bound_s < best.bound_s) {
             remember(balancer, bound_s, &best);
         }
