@@ -1,6 +1,5 @@
 /* MindSpeed's "key:value" lists. */
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cost/hccl_messages.h"
@@ -80,11 +79,12 @@ Status hccl_parse_list(const char *text, const char *pointer, HcclTable *table, 
 void hccl_format_list(const HcclTable *table, char list[HCCL_LIST_SIZE]) {
     size_t used = 0;
     list[0] = '\0';
-    for (int group = 0; group < HCCL_GROUP_COUNT && used < HCCL_LIST_SIZE; group++) {
+    for (int group = 0; group < HCCL_GROUP_COUNT; group++) {
         double value = table->values[group] > 0 ? table->values[group] : table->values[hccl_canonical_group(group)];
         if (value > 0) {
-            used += (size_t)snprintf(list + used, HCCL_LIST_SIZE - used, "%s%s:%.0f", used > 0 ? ";" : "",
-                                     hccl_group_names[group], value);
+            text_format(list + used, HCCL_LIST_SIZE - used, "%s%s:%.0f", used > 0 ? ";" : "", hccl_group_names[group],
+                        value);
+            used += strlen(list + used);
         }
     }
 }
