@@ -6,8 +6,7 @@
 #include "meshplan/base/numbers.h"
 
 /* Nine residuals of ten are within these when each source is left out of the tuning in turn: `meshplan tune`. */
-static const double DENSE_TIME_BAND = 0.18;
-static const double MOE_TIME_BAND = 0.2;
+static const double TIME_BAND = 0.18;   /* for dense and MoE models alike */
 static const double MEMORY_BAND = 0.07; /* of allocated memory, which decides whether a run fits */
 /* Of a normal error, the ninth decile of the size over its mean. */
 static const double BAND_PER_MEAN_ERROR = 2.06;
@@ -20,7 +19,7 @@ static double band(double built_in, double fitted_mean_error) {
 
 static void add_bands(const CostContext *context, Estimate *estimate) {
     const Calibration *calibration = context->calibration;
-    estimate->time_band = context->job->model.moe.experts > 0 ? MOE_TIME_BAND : DENSE_TIME_BAND;
+    estimate->time_band = TIME_BAND;
     estimate->memory_band = MEMORY_BAND;
     if (calibration != NULL) {
         estimate->time_band = band(estimate->time_band, calibration->time_error);
