@@ -13,6 +13,8 @@ static const double BAND_PER_MEAN_ERROR = 2.06;
 /* Repeats of one run differ by this much, however well a few of them were fitted. */
 static const double NARROWEST_BAND = 0.03;
 
+enum { MEASURED_SHARDED_EXPERTS = 16 };
+
 static double band(double built_in, double fitted_mean_error) {
     return fitted_mean_error > 0 ? max_double(NARROWEST_BAND, BAND_PER_MEAN_ERROR * fitted_mean_error) : built_in;
 }
@@ -88,6 +90,12 @@ static void add_model_notes(const Job *job, Estimate *estimate) {
         notes_add(warnings, "balanced_routing", "/training/moe_imbalance",
                   "routing is priced as balanced; a learned router loads some ranks more, in time and in memory");
         notes_hint(warnings, "set moe_imbalance to the busiest rank's load over the mean, such as 1.2");
+    }
+    if (estimate->strategy.zero >= 2 && job->model.moe.experts / estimate->strategy.ep > MEASURED_SHARDED_EXPERTS) {
+        notes_add(warnings, "unmeasured_layout", "/strategy/ep",
+                  "ZeRO %d moves %d experts a layer through every device; no measured run has more than %d",
+                  estimate->strategy.zero, job->model.moe.experts / estimate->strategy.ep, MEASURED_SHARDED_EXPERTS);
+        notes_hint(warnings, "try it beside the best plan with search.zero 1");
     }
     if (job->model.linear_attention.value_heads > 0) {
         notes_add(warnings, "unmeasured_kernel", "/model",

@@ -10,8 +10,8 @@
 /* As nginx has it: the client left, or was cut off, before its reply was sent. */
 enum { CLIENT_LEFT = 499 };
 
-static const int counted_codes[] = {200, 304, 202, 201, 204, 400, 401, 403, 404, 405,
-                                    409, 413, 422, 429, 499, 503, 507, 500};
+static const int counted_codes[] = {200, 304, 202, 201, 204, 400, 401, 403, 404,
+                                    405, 409, 413, 422, 429, 499, 503, 507, 500};
 
 _Static_assert(COUNT_OF(counted_codes) <= MAX_COUNTED_CODES, "each code needs a counter");
 

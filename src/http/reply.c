@@ -204,8 +204,8 @@ static bool queue_answer(Request *request) {
     if (response == NULL) {
         return false;
     }
-    bool queued =
-        add_headers(request, response) && MHD_queue_response(request->client, (unsigned)answer->code, response) == MHD_YES;
+    bool queued = add_headers(request, response) &&
+                  MHD_queue_response(request->client, (unsigned)answer->code, response) == MHD_YES;
     MHD_destroy_response(response);
     return queued;
 }

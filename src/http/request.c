@@ -55,7 +55,8 @@ const Plan *request_plan(const Request *request) {
 
 static void fail(Request *request, Status status, Problem *problem) {
     if (problem->errors.count == 0) {
-        problem_add(problem, status, "", status == STATUS_CANCELLED ? "the request was cancelled" : "the request failed");
+        problem_add(problem, status, "",
+                    status == STATUS_CANCELLED ? "the request was cancelled" : "the request failed");
     }
     problem->status = status;
     request->next_step = NULL;

@@ -93,7 +93,8 @@ static Status answer_options(Request *request, const char *methods) {
     reply_header(request, "Allow", "%s", methods);
     if (request->allowed_origin != NULL) {
         reply_header(request, "Access-Control-Allow-Methods", "%s", methods);
-        reply_header(request, "Access-Control-Allow-Headers", "Authorization, Content-Type, If-None-Match, X-Request-Id");
+        reply_header(request, "Access-Control-Allow-Headers",
+                     "Authorization, Content-Type, If-None-Match, X-Request-Id");
         reply_header(request, "Access-Control-Max-Age", "600");
     }
     return reply_empty(request, MHD_HTTP_NO_CONTENT);

@@ -48,7 +48,8 @@ static Status admit(Request *request, Problem *problem) {
     /* A full service is still alive: failing its probe would have it restarted. */
     bool is_liveness_probe = strcmp(request->route->path, "/healthz") == 0;
     if (request->connection->over_limit && !is_liveness_probe) {
-        problem_add(problem, STATUS_UNAVAILABLE, "", "%d connections are already open", server->options.connection_limit);
+        problem_add(problem, STATUS_UNAVAILABLE, "", "%d connections are already open",
+                    server->options.connection_limit);
         problem_hint(problem, "try again shortly; --max-connections sets the limit");
         return STATUS_UNAVAILABLE;
     }
@@ -88,8 +89,8 @@ static enum MHD_Result begin(Request *request) {
     }
     if (length != 0) {
         connection->receiving_body = true;
-        connection->deadline_s =
-            request->started_s + (request->upload >= 0 ? server->options.upload_limit_s : server->options.request_limit_s);
+        connection->deadline_s = request->started_s + (request->upload >= 0 ? server->options.upload_limit_s
+                                                                            : server->options.request_limit_s);
     }
     return MHD_YES;
 }
@@ -245,10 +246,11 @@ static struct MHD_Daemon *start_daemon(HttpServer *server) {
     if (tls) {
         items[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.data};
         items[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.data};
-        items[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0,
-                                                 "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"};
+        items[count++] =
+            (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"};
     }
-    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0);
+    unsigned flags =
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0);
     return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server, MHD_OPTION_EXTERNAL_LOGGER, on_library_message,
                             NULL, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION,
                             connections_notify, server, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY, items,
@@ -270,8 +272,8 @@ Status http_start(HttpServer *server, Service *service, Problem *problem) {
     /* The socket is now the daemon's, which on some failures has closed it. */
     server->listener = -1;
     if (server->daemon == NULL && server->options.tls_key_file != NULL) {
-        problem_add(problem, STATUS_INVALID, "", "cannot start TLS with %s and %s", server->options.tls_certificate_file,
-                    server->options.tls_key_file);
+        problem_add(problem, STATUS_INVALID, "", "cannot start TLS with %s and %s",
+                    server->options.tls_certificate_file, server->options.tls_key_file);
         problem_hint(problem, "both must be PEM, the key unencrypted and the certificate's own");
         return STATUS_INVALID;
     }

@@ -76,7 +76,7 @@ typedef struct {
     const char *content_type;
     const char *bytes;
     size_t length;
-    Buffer owned;     /* `bytes` points into this, or the next, or is static */
+    Buffer owned; /* `bytes` points into this, or the next, or is static */
     const Plan *plan;
     char etag[HASH_TEXT_SIZE + 2];
     int header_count;

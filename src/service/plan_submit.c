@@ -83,7 +83,8 @@ static bool is_usable(const Plan *plan) {
 /* Someone now waits for what was only a background replan. */
 static void hurry(Service *service, const char *id) {
     Search *search = search_find(service, id);
-    if (search != NULL && search->lane == WORK_BACKGROUND && pool_withdraw(service->pool, WORK_BACKGROUND, &search->work)) {
+    if (search != NULL && search->lane == WORK_BACKGROUND &&
+        pool_withdraw(service->pool, WORK_BACKGROUND, &search->work)) {
         search->lane = WORK_SEARCH;
         pool_submit_accepted(service->pool, WORK_SEARCH, &search->work);
     }

@@ -167,11 +167,12 @@ Status store_plan_remove(Store *store, const PlanRecord *record, PlanIds *change
     collect_ids(transaction,
                 SQL_QUERY(transaction, "DELETE FROM plans WHERE id = ? RETURNING id", sql_text(record->id)), changed,
                 problem);
-    collect_ids(transaction,
-                SQL_QUERY(transaction,
-                          "UPDATE plans SET superseded_by = '' WHERE request_key = ? AND superseded_by = ? RETURNING id",
-                          sql_text(record->request_key), sql_text(record->id)),
-                changed, problem);
+    collect_ids(
+        transaction,
+        SQL_QUERY(transaction,
+                  "UPDATE plans SET superseded_by = '' WHERE request_key = ? AND superseded_by = ? RETURNING id",
+                  sql_text(record->request_key), sql_text(record->id)),
+        changed, problem);
     return sql_end(transaction);
 }
 
@@ -219,7 +220,8 @@ Status store_plans_unfinished(Store *store, PlanIds *ids, Problem *problem) {
 Status store_plan_newest(Store *store, const char *request_key, PlanIds *ids, Problem *problem) {
     Transaction *transaction = sql_begin(store, SQL_READ, problem);
     collect_ids(transaction,
-                SQL_QUERY(transaction, "SELECT id FROM plans WHERE request_key = ? ORDER BY stale, sequence DESC LIMIT 1",
+                SQL_QUERY(transaction,
+                          "SELECT id FROM plans WHERE request_key = ? ORDER BY stale, sequence DESC LIMIT 1",
                           sql_text(request_key)),
                 ids, problem);
     return sql_end(transaction);

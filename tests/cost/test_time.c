@@ -133,7 +133,18 @@ START_TEST(tiny_microbatches_wait_for_the_host_unless_graphed) {
 }
 END_TEST
 
+START_TEST(what_no_run_has_measured_is_warned_of) {
+    const char *experts = "'qwen3-235b-a22b'";
+    ck_assert(notes_contain(&job(experts, FOUR_NODES, "'seq_len': 4096", "'zero': 3")->warnings, "unmeasured_layout"));
+    ck_assert(!notes_contain(&job(experts, FOUR_NODES, "'seq_len': 4096", "'zero': 3, 'ep': 8")->warnings,
+                             "unmeasured_layout"));
+    ck_assert(notes_contain(&job(LLAMA, "'device': 'mi300x', 'devices': 8", "'seq_len': 4096", "")->warnings,
+                            "unmeasured_device"));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, what_no_run_has_measured_is_warned_of);
     tcase_add_test(tests, a_published_step_is_met_within_five_percent);
     tcase_add_test(tests, mfu_counts_causal_attention_and_no_recomputation);
     tcase_add_test(tests, the_bubble_follows_the_textbook_on_even_stages);

@@ -81,9 +81,9 @@ static const Reply *get_with(Server *server, const char *header) {
 
 START_TEST(without_tokens_foreign_hosts_and_origins_are_refused) {
     Server server = server_start(STRINGS("--allow-host", "planner.internal"));
-    for (const char *const *header = STRINGS("Host: rebound.example", "Host: localhost.example:80",
-                                             "Host: 127.0.0.1.example", "Origin: https://page.example", "Origin: null",
-                                             "Origin: http://127.0.0.1:1");
+    for (const char *const *header =
+             STRINGS("Host: rebound.example", "Host: localhost.example:80", "Host: 127.0.0.1.example",
+                     "Origin: https://page.example", "Origin: null", "Origin: http://127.0.0.1:1");
          *header != NULL; header++) {
         expect_problem(403, "", get_with(&server, *header));
     }

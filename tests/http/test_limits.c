@@ -8,8 +8,8 @@
 static const char UPLOADS[] = "/v1/calibrations/lab/traces";
 
 static int open_post(const Server *server, const char *path, const char *framing) {
-    return wire_open(server, formatted("POST %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n%s\r\n\r\n", path,
-                                       framing));
+    return wire_open(
+        server, formatted("POST %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n%s\r\n\r\n", path, framing));
 }
 
 /* As Python's clients do: the whole body first, and only then a look at the reply. */

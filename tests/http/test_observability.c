@@ -21,8 +21,8 @@ START_TEST(every_log_line_is_json_and_a_request_is_found_by_its_id) {
     ck_assert_ptr_null(strstr(log, "/healthz"));
     for (const char *line = log; *line != '\0'; line = strchr(line, '\n') + 1) {
         json_t *entry = json_loadb(line, strcspn(line, "\n"), 0, NULL);
-        ck_assert_int_eq(json_unpack(entry, "{s:s, s:s, s:s}", "time", &(const char *){NULL}, "level", &(const char *){NULL},
-                                     "message", &(const char *){NULL}),
+        ck_assert_int_eq(json_unpack(entry, "{s:s, s:s, s:s}", "time", &(const char *){NULL}, "level",
+                                     &(const char *){NULL}, "message", &(const char *){NULL}),
                          0);
         json_decref(entry);
     }

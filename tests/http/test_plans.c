@@ -180,9 +180,13 @@ END_TEST
 
 START_TEST(a_running_search_shows_progress_and_stops_when_cancelled) {
     Server server = server_start(STRINGS("--workers", "1", "--search-timeout", "86400"));
-    PlanName plan = plan_name(expect(202, api_post(&server, "/v1/plans?wait=0", JSON({
-        "model": "deepseek-v3", "cluster": {"device": "h100-sxm-80gb", "devices": 2880},
-        "training": {"framework": "generic", "seq_len": 32768, "global_batch": 5760}, "search": {"top": 50}}))));
+    PlanName plan =
+        plan_name(expect(202, api_post(&server, "/v1/plans?wait=0", JSON({
+                             "model" : "deepseek-v3",
+                             "cluster" : {"device" : "h100-sxm-80gb", "devices" : 2880},
+                             "training" : {"framework" : "generic", "seq_len" : 32768, "global_batch" : 5760},
+                             "search" : {"top" : 50}
+                         }))));
     while (reply_number(api_get(&server, formatted("%s?wait=0.01", plan.path)), "/progress") == 0) {
     }
     ck_assert_str_eq(reply_string(api_get(&server, "/v1/plans?status=running"), "/items/0/id"), plan.id);

@@ -63,9 +63,9 @@ static long count(Ledger *ledger, const char *sql) {
 }
 
 static void check_database(Ledger *ledger) {
-    ck_assert_str_eq(sql_output(server_path(&ledger->server, "meshplan.db"),
-                                "PRAGMA integrity_check; PRAGMA foreign_key_check"),
-                     "ok");
+    ck_assert_str_eq(
+        sql_output(server_path(&ledger->server, "meshplan.db"), "PRAGMA integrity_check; PRAGMA foreign_key_check"),
+        "ok");
     /* An upload whose reply was lost may be there too, but only whole. It counts from now on. */
     long uploads = count(ledger, "SELECT count(*) FROM calibration_traces");
     ck_assert_int_ge(uploads, ledger->uploads);

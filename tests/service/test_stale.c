@@ -31,12 +31,14 @@ START_TEST(a_refit_marks_the_plans_that_followed_and_replans_them) {
     ck_assert(!reply_bool(api_get(&server, pinned.path), "/stale"));
     ck_assert(!reply_bool(api_get(&server, plain.path), "/stale"));
 
-    const Reply *successor = api_get(&server, formatted("/v1/plans/%s?wait=600", reply_string(after, "/superseded_by")));
+    const Reply *successor =
+        api_get(&server, formatted("/v1/plans/%s?wait=600", reply_string(after, "/superseded_by")));
     ck_assert_str_eq(reply_string(successor, "/status"), "done");
     ck_assert_double_eq(reply_number(successor, "/calibration/version"), 2);
     PlanName newer = plan_name(successor);
     ck_assert_str_eq(reply_string(api_get(&server, formatted("%s/latest", following.path)), "/id"), newer.id);
-    ck_assert_str_eq(reply_header_value(api_post(&server, "/v1/plans", calibrated_spec(0, "lab")), "X-Plan-Cache"), "hit");
+    ck_assert_str_eq(reply_header_value(api_post(&server, "/v1/plans", calibrated_spec(0, "lab")), "X-Plan-Cache"),
+                     "hit");
     ck_assert_int_eq(reply_count(api_get(&server, "/v1/plans?calibration=lab"), "/items"), 3);
     ck_assert_int_eq(reply_count(api_get(&server, "/v1/plans?calibration=lab@2"), "/items"), 1);
 

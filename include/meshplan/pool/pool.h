@@ -6,9 +6,9 @@
 #include "meshplan/base/problem.h"
 
 typedef enum {
-    WORK_QUICK,  /* milliseconds; has threads of its own, so it never waits behind the others */
-    WORK_SEARCH, /* may take every worker */
-    WORK_SLOW, /* uploads and fits: at most half the workers */
+    WORK_QUICK,      /* milliseconds; has threads of its own, so it never waits behind the others */
+    WORK_SEARCH,     /* may take every worker */
+    WORK_SLOW,       /* uploads and fits: at most half the workers */
     WORK_BACKGROUND, /* what nobody waits for: within that same half, and only when nothing else is queued */
     WORK_KIND_COUNT
 } WorkKind;

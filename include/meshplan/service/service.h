@@ -19,7 +19,7 @@ typedef struct {
     double search_limit_s;      /* a search that runs longer fails */
     int64_t memory_cache_bytes; /* of plan bodies */
     int64_t stored_plan_bytes;  /* beyond it, the plans that were asked for longest ago go */
-    bool cancel_unfinished; /* instead of resuming them */
+    bool cancel_unfinished;     /* instead of resuming them */
 } ServiceOptions;
 
 /* Also resumes the plans that were accepted and not finished. */
