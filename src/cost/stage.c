@@ -62,9 +62,8 @@ StageTransient stage_transient(const Layout *layout, const StagePieces *pieces) 
         if (piece == PIECE_HEAD) {
             /* The loss's temporaries are gone before the output matrix's gradient is made. */
             double gradient_bytes = layout->table->holdings[piece].weight_gradient_bytes;
-            double shared_bytes =
-                min_double(cost->workspace_bytes, max_double(0, cost->workspace_bytes - gradient_bytes));
-            in_head = (StageTransient){.workspace_bytes = gradient_bytes, .logits_bytes = shared_bytes};
+            double beyond_bytes = max_double(0, cost->workspace_bytes - gradient_bytes);
+            in_head = (StageTransient){.workspace_bytes = gradient_bytes, .logits_bytes = beyond_bytes};
         } else if (piece != PIECE_MTP_HEAD) {
             double workspace_bytes = piece == PIECE_EMBEDDING ? 0 : cost->workspace_bytes;
             if (cost->rebuilt_bytes + workspace_bytes > in_layer.rebuilt_bytes + in_layer.workspace_bytes) {
