@@ -101,7 +101,6 @@ StageSends stage_sends(const Layout *layout, int stage) {
     return (StageSends){.forward_s = switch_s + exposed_share * next_s,
                         .backward_s = switch_s + exposed_share * previous_s,
                         .delay_s = (1 - exposed_share) * next_s,
-                        .traffic_s = next_s + previous_s,
                         .count = (next_s > 0) + (previous_s > 0)};
 }
 

@@ -32,7 +32,6 @@ typedef struct {
     double forward_s; /* device time that they take */
     double backward_s;
     double delay_s; /* further time until the next stage has the data */
-    double traffic_s;
     int count;
 } StageSends;
 

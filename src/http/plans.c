@@ -61,7 +61,7 @@ static Status submit_spec(Request *request, Problem *problem) {
     }
     Status status = problem->status;
     if (status == STATUS_OK) {
-        status = plans_submit_warned(request_service(request), &spec, &warnings, labels, &plan, &hit, problem);
+        status = plans_submit(request_service(request), &spec, &warnings, labels, &plan, &hit, problem);
     }
     json_decref(labels);
     if (status != STATUS_OK) {

@@ -29,14 +29,6 @@ double statistics_quantile(double *values, int count, double share) {
     return values[below] + (position - below) * (values[below + 1] - values[below]);
 }
 
-double statistics_mean(const double *values, int count) {
-    double sum = 0;
-    for (int i = 0; i < count; i++) {
-        sum += values[i];
-    }
-    return count > 0 ? sum / count : 0;
-}
-
 /* How many of `sorted` are below `value`, or with `inclusive` at most `value`. */
 static int count_below(const double *sorted, int count, double value, bool inclusive) {
     int low = 0;

@@ -30,7 +30,7 @@ static Status judge_strategy(AdmissionCase *admission, const Strategy *strategy,
 
 static Status submit_plan(AdmissionCase *admission, const SpecOptions *read, const Plan **plan, Problem *problem) {
     Status status =
-        plans_submit_warned(admission->service, &admission->spec, read->warnings, *read->labels, plan, NULL, problem);
+        plans_submit(admission->service, &admission->spec, read->warnings, *read->labels, plan, NULL, problem);
     if (status == STATUS_OK) {
         text_copy(admission->answer.plan_id, sizeof admission->answer.plan_id, (*plan)->id);
     } else if (status == STATUS_BUSY) {

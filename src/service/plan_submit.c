@@ -200,16 +200,11 @@ static Status submit(Service *service, Submission *submission, Status status, co
     return status;
 }
 
-Status plans_submit_warned(Service *service, const JobSpec *spec, const Notes *warnings, const json_t *labels,
-                           const Plan **plan, bool *hit, Problem *problem) {
+Status plans_submit(Service *service, const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                    const Plan **plan, bool *hit, Problem *problem) {
     Submission submission = {.labels = labels, .lane = WORK_SEARCH};
     Status status = draft_layout(&submission.draft, spec, warnings, NULL, problem);
     return submit(service, &submission, status, plan, hit, problem);
-}
-
-Status plans_submit(Service *service, const JobSpec *spec, const json_t *labels, const Plan **plan, bool *hit,
-                    Problem *problem) {
-    return plans_submit_warned(service, spec, NULL, labels, plan, hit, problem);
 }
 
 Status plans_submit_sizing(Service *service, const json_t *request, const char *calibration, const json_t *labels,

@@ -20,10 +20,6 @@ SqlValue sql_text(const char *text) {
                         : (SqlValue){.type = SQLITE_TEXT, .bytes = text, .length = strlen(text)};
 }
 
-SqlValue sql_blob(const void *bytes, size_t length) {
-    return (SqlValue){.type = SQLITE_BLOB, .bytes = length > 0 ? bytes : "", .length = length};
-}
-
 /* SQLite 3.40 notes the errno of a failed commit only on the log's own file. */
 static int cause_of_io_error(sqlite3 *database) {
     int cause = 0;

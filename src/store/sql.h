@@ -35,7 +35,6 @@ typedef struct {
 SqlValue sql_int(int64_t value);
 SqlValue sql_real(double value);
 SqlValue sql_text(const char *text); /* NULL binds NULL */
-SqlValue sql_blob(const void *bytes, size_t length);
 
 /* Never NULL. A thread holds one transaction at a time. */
 Transaction *sql_begin(Store *store, SqlAccess access, Problem *problem);

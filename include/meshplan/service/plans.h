@@ -38,13 +38,10 @@ void plan_release(const Plan *plan);
 /*
  * Gives the plan for a spec: the stored one, the one in flight, or a new one, which is on disk by the time this
  * returns. `hit` says that no new search was needed. `labels` (as codec_spec_read gives them) and `hit` may be NULL.
+ * `warnings`, what reading the spec warned of, join the plan's own and are part of its identity.
  */
-Status plans_submit(Service *service, const JobSpec *spec, const json_t *labels, const Plan **plan, bool *hit,
-                    Problem *problem);
-
-/* The same, with what reading the spec warned of. The warnings join the plan's own, and are part of its identity. */
-Status plans_submit_warned(Service *service, const JobSpec *spec, const Notes *warnings, const json_t *labels,
-                           const Plan **plan, bool *hit, Problem *problem);
+Status plans_submit(Service *service, const JobSpec *spec, const Notes *warnings, const json_t *labels,
+                    const Plan **plan, bool *hit, Problem *problem);
 
 /*
  * The same for a sizing. `request` is its canonical form, without labels: it is hashed into the id, shown as `spec`,
