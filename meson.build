@@ -11,6 +11,7 @@ libraries = [
   cc.find_library('m'),
   cc.find_library('csv'),
   dependency('threads'),
+  dependency('gnutls'),
   dependency('jansson'),
   dependency('libarchive'),
   dependency('libcurl'),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Serves https with tokens, plans through it from curl and from Python, and has promtool check the metrics.
+# Serves https with tokens, plans through it from curl and Python, has promtool check the metrics, and renews its key.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=scripts/daemons.sh
@@ -45,4 +45,16 @@ assert client.getresponse().status == 413
 PYTHON
 
 call "$SERVICE_URL/metrics" | promtool check metrics
+
+serves() { "$PROGRAM" health --server "$SERVICE_URL" --ca-file "$SCRATCH/$1.pem" >/dev/null 2>&1; }
+logged() { grep -qs "$1" "$SCRATCH"/*/log; }
+cp "$SCRATCH/ours.pem" "$SCRATCH/first.pem"
+cp "$SCRATCH/other.pem" "$SCRATCH/ours.pem"
+kill -HUP "$SERVICE_PID"
+eventually logged 'not reloaded.*TLS files'
+serves first || fail "A certificate without its key replaced the one that worked."
+cp "$SCRATCH/other.key" "$SCRATCH/ours.key"
+kill -HUP "$SERVICE_PID"
+eventually serves other
+! serves first || fail "The old certificate is still served after its renewal."
 echo "TLS and metrics pass."

@@ -39,7 +39,8 @@ static const Option access_options[] = {
     {"allow-host", OPTION_TEXT, "NAME,...", "Further Host names to answer to without tokens; * for any",
      .environment = true},
     {"cors-origin", OPTION_TEXT, "ORIGIN,...", "Web origins that may call the API; * for any", .environment = true},
-    {"tls-cert", OPTION_TEXT, "FILE", "Serve https with this PEM certificate chain", .environment = true},
+    {"tls-cert", OPTION_TEXT, "FILE", "Serve https with this PEM certificate chain; read again on SIGHUP",
+     .environment = true},
     {"tls-key", OPTION_TEXT, "FILE", "Its PEM key", .environment = true},
     {0},
 };
@@ -166,6 +167,7 @@ static void serve_until_stopped(HttpServer *server, Service *service, const sigs
     int signal_number = 0;
     while (sigwait(signals, &signal_number) == 0 && signal_number == SIGHUP) {
         log_reload("tokens", http_reload_tokens(server, problem), problem);
+        log_reload("TLS files", http_reload_certificate(server, problem), problem);
         log_reload("calibrations", calibrations_reload(service_calibrations(service), problem), problem);
         plans_review_all(service);
     }

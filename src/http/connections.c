@@ -84,6 +84,7 @@ static void give_up(HttpServer *server, Connection *connection) {
 void connections_notify(void *server, struct MHD_Connection *client, void **context,
                         enum MHD_ConnectionNotificationCode event) {
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        tls_begin_session(server, client);
         *context = adopt(server, client);
     } else if (*context != NULL) {
         give_up(server, *context);

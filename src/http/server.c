@@ -8,13 +8,11 @@
 
 #include "http/state.h"
 #include "meshplan/base/clock.h"
-#include "meshplan/base/file.h"
 #include "meshplan/base/log.h"
 #include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
 
 enum {
-    PEM_LIMIT_BYTES = 1 << 20,
     DRAINED_BODY_BYTES = 64 << 10, /* a refused body up to this size is read, which keeps the connection */
     SPARE_CONNECTIONS = 256,       /* accepted past the limit, to be told so */
     SPARE_FILES = 256,             /* for the database, uploads and lingering sockets */
@@ -195,8 +193,7 @@ static Status read_files(HttpServer *server, Problem *problem) {
         return problem_add(problem, STATUS_INVALID, "", "TLS needs both --tls-cert and --tls-key");
     }
     if (options->tls_key_file != NULL) {
-        file_read(options->tls_certificate_file, PEM_LIMIT_BYTES, &server->certificate, problem);
-        file_read(options->tls_key_file, PEM_LIMIT_BYTES, &server->key, problem);
+        tls_load(server, problem);
     }
     if (options->token_file != NULL) {
         tokens_load(&server->tokens, options->token_file, false, problem);
@@ -244,10 +241,7 @@ static struct MHD_Daemon *start_daemon(HttpServer *server) {
         items[count++] = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, options->threads, NULL};
     }
     if (tls) {
-        items[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.data};
-        items[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.data};
-        items[count++] =
-            (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"};
+        tls_daemon_options(server, &items[count]);
     }
     unsigned flags =
         MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0);
@@ -271,12 +265,6 @@ Status http_start(HttpServer *server, Service *service, Problem *problem) {
     server->daemon = start_daemon(server);
     /* The socket is now the daemon's, which on some failures has closed it. */
     server->listener = -1;
-    if (server->daemon == NULL && server->options.tls_key_file != NULL) {
-        problem_add(problem, STATUS_INVALID, "", "cannot start TLS with %s and %s",
-                    server->options.tls_certificate_file, server->options.tls_key_file);
-        problem_hint(problem, "both must be PEM, the key unencrypted and the certificate's own");
-        return STATUS_INVALID;
-    }
     return server->daemon != NULL ? STATUS_OK : problem_add(problem, STATUS_IO, "", "cannot start the HTTP server");
 }
 
@@ -287,6 +275,10 @@ const char *http_url(const HttpServer *server) {
 Status http_reload_tokens(HttpServer *server, Problem *problem) {
     const char *path = server->options.token_file;
     return path != NULL ? tokens_load(&server->tokens, path, true, problem) : STATUS_OK;
+}
+
+Status http_reload_certificate(HttpServer *server, Problem *problem) {
+    return server->tls != NULL ? tls_load(server, problem) : STATUS_OK;
 }
 
 /* MHD_stop_daemon aborts on a suspended connection, so those are always waited for. */
@@ -321,7 +313,6 @@ void http_close(HttpServer *server) {
     }
     pthread_rwlock_destroy(&server->tokens.lock);
     buffer_free(&server->tokens.tokens);
-    buffer_free(&server->certificate);
-    buffer_free(&server->key);
+    tls_free(server);
     free(server);
 }

@@ -52,6 +52,8 @@ typedef struct {
     Histogram time;
 } RouteCounters;
 
+typedef struct TlsPair TlsPair;
+
 struct HttpServer {
     HttpOptions options;
     Service *service;
@@ -59,8 +61,8 @@ struct HttpServer {
     int listener;
     bool loopback;
     char url[128];
-    char own_host[64]; /* as --listen names it */
-    Buffer certificate, key;
+    char own_host[64];      /* as --listen names it */
+    _Atomic(TlsPair *) tls; /* the newest; NULL without TLS */
     Tokens tokens;
     Connections connections;
     atomic_ullong next_request_number;
@@ -138,6 +140,18 @@ Status tokens_load(Tokens *tokens, const char *path, bool may_be_empty, Problem 
 /* Checks Host and Origin, and finds the token's scope. */
 Status access_identify(Request *request, Problem *problem);
 Status access_require(const Request *request, Scope scope, Problem *problem);
+
+/* tls.c */
+
+enum { TLS_DAEMON_OPTIONS = 3 };
+
+/* Reads the two files. On failure the earlier pair stays in use. */
+Status tls_load(HttpServer *server, Problem *problem);
+void tls_daemon_options(const HttpServer *server, struct MHD_OptionItem items[TLS_DAEMON_OPTIONS]);
+
+/* Before the handshake. */
+void tls_begin_session(const HttpServer *server, struct MHD_Connection *client);
+void tls_free(HttpServer *server);
 
 /* query.c */
 

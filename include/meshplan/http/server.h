@@ -30,8 +30,9 @@ Status http_start(HttpServer *server, Service *service, Problem *problem);
 /* With the port that was really bound. */
 const char *http_url(const HttpServer *server);
 
-/* On failure the old tokens stay in force. */
+/* On failure the old ones stay in force. */
 Status http_reload_tokens(HttpServer *server, Problem *problem);
+Status http_reload_certificate(HttpServer *server, Problem *problem);
 
 /* Drains the service, lets the requests in flight end for up to `drain_limit_s`, and frees the server. */
 void http_close(HttpServer *server);
