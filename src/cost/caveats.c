@@ -112,6 +112,28 @@ static void add_model_notes(const Job *job, Estimate *estimate) {
     }
 }
 
+/* Under these two the loss is in the user's own program, and Hugging Face's models compute it in plain PyTorch. */
+static void warn_of_assumed_loss(const Job *job, Estimate *estimate) {
+    const Training *training = &job->training;
+    const Strategy *strategy = &estimate->strategy;
+    bool fused = training->fused_cross_entropy;
+    bool is_default = training->framework == (fused ? FRAMEWORK_FSDP : FRAMEWORK_DEEPSPEED);
+    if (!is_default || training->compile || !estimate->fits) {
+        return;
+    }
+    LossKernel priced = stack_of(training, strategy->tp > 1 || strategy->pp > 1).loss;
+    double logits = (double)strategy->micro_batch * training->seq_len / strategy->cp * job->model.vocab;
+    double more_bytes = logits * (stack_plain_loss_bytes_per_logit() - (priced.kept + priced.workspace) / strategy->tp);
+    int head_rank = schedule_stage_rank(strategy->schedule, strategy->pp, strategy_stages(strategy) - 1);
+    if (more_bytes > estimate->ranks[head_rank].headroom_bytes) {
+        notes_add(&estimate->warnings, "assumed_loss_kernel", "/training/fused_cross_entropy",
+                  "this fits with %s cross-entropy; PyTorch's plain one takes up to %.1f GiB more, which is not there",
+                  fused ? "a fused" : "Megatron's", more_bytes / BYTES_PER_GIB);
+        notes_hint(&estimate->warnings, "if your program has the plain one, plan with %s",
+                   fused ? "fused_cross_entropy false" : "search.tp 1 and search.pp 1");
+    }
+}
+
 void caveats_add(const CostContext *context, Estimate *estimate) {
     const Cluster *cluster = &context->job->cluster;
     add_bands(context, estimate);
@@ -119,6 +141,7 @@ void caveats_add(const CostContext *context, Estimate *estimate) {
         add_calibration_notes(context, estimate);
     }
     add_model_notes(context->job, estimate);
+    warn_of_assumed_loss(context->job, estimate);
     double host_gib = estimate->host_bytes_per_node / BYTES_PER_GIB;
     if (cluster->host_memory_gib > 0 && host_gib > cluster->host_memory_gib) {
         notes_add(&estimate->warnings, "host_memory", "/cluster/host_memory_gib",

@@ -7,6 +7,8 @@
 static const double HOST_UPDATE_BYTES_PER_S = 130e9;
 /* Five Newton-Schulz iterations of about five multiply-adds per weight and row (Jordan's Muon). */
 static const double MUON_FLOPS_PER_WEIGHT_AND_ROW = 25;
+/* Optimizers on the host take fp32 gradients, whatever type the device sums them in. */
+static const double HOST_GRADIENT_BYTES = 4;
 
 /* The ranks that hold one group of weights. */
 typedef struct {
@@ -50,6 +52,7 @@ typedef struct {
     double time_s;
     double bytes;
     double copy_s; /* on the compute stream, into and out of the flat buffers that travel */
+    double host_s; /* to and from the host, on the stream of the collectives */
 } Transfer;
 
 static void add_transfer(Layout *layout, Transfer *transfer, const Group *group, Collective collective, double bytes) {
@@ -61,6 +64,20 @@ static void add_transfer(Layout *layout, Transfer *transfer, const Group *group,
     }
 }
 
+static bool sums_gradients_on_host(const Layout *layout) {
+    return layout->context->stack.offloads_gradients && layout->strategy->offload_optimizer &&
+           layout->shards_every_microbatch;
+}
+
+static bool keeps_half_gradients(const Layout *layout) {
+    const Stack *stack = &layout->context->stack;
+    const Training *training = &layout->context->job->training;
+    const Strategy *strategy = layout->strategy;
+    return (stack->keeps_half_gradients && strategy->dp > 1) ||
+           (stack->accumulates_apart && strategy->zero == 1 && !strategy->offload_optimizer &&
+            training->param_dtype == DTYPE_BF16 && training->grad_dtype == DTYPE_FP32);
+}
+
 static void add_update(const Layout *layout, const ParameterBytes *bytes, double owned, PieceState *state) {
     const CostContext *context = layout->context;
     const Job *job = context->job;
@@ -68,11 +85,10 @@ static void add_update(const Layout *layout, const ParameterBytes *bytes, double
     /* Gradients are zeroed, measured, clipped and read; states are read and written; weights are written. */
     double traffic_bytes = 2 * state_bytes + owned * (5 * bytes->gradient + 2 * bytes->update + 2 * bytes->weight);
     if (layout->strategy->offload_optimizer) {
-
-        state->host_bytes += state_bytes + owned * bytes->gradient;
+        state->host_bytes += state_bytes + owned * HOST_GRADIENT_BYTES;
         state->offload_s += owned * (bytes->gradient + bytes->weight) / context->host_bytes_per_s;
         int sharers = min_int(job->cluster.devices_per_node, job->cluster.devices);
-        state->update_s += (2 * state_bytes + owned * bytes->gradient) * sharers / HOST_UPDATE_BYTES_PER_S;
+        state->update_s += (2 * state_bytes + owned * HOST_GRADIENT_BYTES) * sharers / HOST_UPDATE_BYTES_PER_S;
         return;
     }
     state->optimizer_bytes += state_bytes;
@@ -95,8 +111,9 @@ static void add_memory(const Layout *layout, const ParameterBytes *bytes, double
         double copy_bytes = sharded || bytes->weight > ACTIVATION_BYTES ? ACTIVATION_BYTES : 0;
         state->parameter_bytes += trained * (bytes->weight / (sharded ? shards : 1) + copy_bytes) + frozen_bytes;
     }
-    state->gradient_bytes += trained * bytes->gradient / (zero >= 2 ? shards : 1);
-    if (layout->context->stack.keeps_half_gradients && layout->strategy->dp > 1) {
+    *(sums_gradients_on_host(layout) ? &state->host_bytes : &state->gradient_bytes) +=
+        trained * bytes->gradient / (zero >= 2 ? shards : 1);
+    if (keeps_half_gradients(layout)) {
         state->gradient_bytes += trained * ACTIVATION_BYTES;
     }
     if (zero >= 2 && shards > 1) {
@@ -113,13 +130,17 @@ static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward
     Source *source = &layout->sources[TERM_DP];
     double forward_s =
         links_exposed_s(&context->links, DIMENSION_DP, forward.time_s, cover * cost->forward_s, share, source);
-    double backward_s = links_exposed_s(&context->links, DIMENSION_DP, backward.time_s,
-                                        cover * (cost->backward_input_s + cost->backward_weight_s), share, source);
+    double backward_cover_s = cover * (cost->backward_input_s + cost->backward_weight_s);
+    double backward_s =
+        links_exposed_s(&context->links, DIMENSION_DP, backward.time_s, backward_cover_s, share, source);
+    double host_s =
+        backward.host_s - share * min_double(backward.host_s, max_double(0, backward_cover_s - backward.time_s));
     double hooks_s = context->constants[FSDP_HOOKS_S] * context->multipliers[MULTIPLIER_HOST];
     forward_s += forward.copy_s + (forward.bytes > 0 ? hooks_s : 0);
     backward_s += backward.copy_s + (backward.bytes > 0 ? hooks_s : 0);
     cost->forward_s += forward_s;
-    cost->backward_input_s += backward_s;
+    cost->backward_input_s += backward_s + host_s;
+    cost->time_s[TIME_OFFLOAD] += host_s;
     cost->time_s[TIME_DP] += forward_s + backward_s;
     cost->traffic_s[DIMENSION_DP] += forward.time_s + backward.time_s;
     cost->traffic_bytes[DIMENSION_DP] += forward.bytes + backward.bytes;
@@ -128,6 +149,7 @@ static void add_pass_traffic(Layout *layout, Transfer forward, Transfer backward
 static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT], const ParameterBytes *bytes,
                         int piece) {
     const PieceHoldings *holdings = &layout->table->holdings[piece];
+    const Stack *stack = &layout->context->stack;
     int zero = layout->strategy->zero;
     PieceState *state = &layout->states[piece];
     *state = (PieceState){0};
@@ -143,25 +165,32 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
         const Group *shard = &holders[group].shard;
         add_memory(layout, bytes, trained, frozen_bytes, shard->ranks, state);
         add_update(layout, bytes, trained / shard->ranks, state);
-        if (layout->context->stack.sends_shards_as_lists && shard->ranks > 1) {
+        if (stack->sends_shards_as_lists && shard->ranks > 1) {
             /* Once to scatter the gradients and once to gather the weights. */
             state->update_s += 2 * holdings->tensors * shard->ranks * layout->context->constants[SLICE_COPY_S];
         }
         add_transfer(layout, &gather, shard, COLLECTIVE_ALL_GATHER,
                      trained * ACTIVATION_BYTES + (zero >= 3 ? frozen_bytes : 0));
-        add_transfer(layout, &scatter, shard, COLLECTIVE_REDUCE_SCATTER, trained * bytes->gradient);
-        add_transfer(layout, &replicate, &holders[group].replica, COLLECTIVE_ALL_REDUCE,
-                     trained * bytes->gradient / shard->ranks);
+        double sent_bytes = trained * (stack->sends_half_gradients ? ACTIVATION_BYTES : bytes->gradient);
+        add_transfer(layout, &scatter, shard,
+                     stack->all_reduces_shards && zero < 3 ? COLLECTIVE_ALL_REDUCE : COLLECTIVE_REDUCE_SCATTER,
+                     sent_bytes);
+        add_transfer(layout, &replicate, &holders[group].replica, COLLECTIVE_ALL_REDUCE, sent_bytes / shard->ranks);
+        if (sums_gradients_on_host(layout)) {
+            /* Between two micro-batches the sum goes to the host and back. Its last trip is the update's. */
+            double trips = 2 - 2.0 / layout->shape.microbatches;
+            scatter.host_s += trips * trained * bytes->gradient / shard->ranks / layout->context->host_bytes_per_s;
+        }
     }
     /* Transformer Engine caches fp8 weights and their transposes; a sharded optimizer lets them replace the 16-bit
      * ones. */
-    if (zero == 0 && layout->context->stack.fused_weight_gradient) {
+    if (zero == 0 && stack->fused_weight_gradient) {
         state->parameter_bytes += 2 * holdings->fp8_weights;
     }
     if (layout->shards_every_microbatch) {
         Transfer forward = zero >= 3 ? gather : (Transfer){0};
         Transfer backward = {forward.time_s + scatter.time_s, forward.bytes + scatter.bytes,
-                             forward.copy_s + scatter.copy_s};
+                             forward.copy_s + scatter.copy_s, scatter.host_s};
         for (Keep keep = KEEP_STORED; keep < (piece >= PIECE_LAYERS ? KEEP_COUNT : 1); keep++) {
             add_pass_traffic(layout, forward, backward, &layout->costs[piece][keep]);
         }

@@ -62,7 +62,8 @@ static Resident find_resident(const Layout *layout, const RankLoad *load) {
     double *bytes = resident.bytes;
     bytes[MEMORY_PARAMETERS] = state.parameter_bytes;
     bytes[MEMORY_GRADIENTS] = state.gradient_bytes;
-    if (layout->strategy->zero > 0 && layout->strategy->dp > 1 && layout->shape.pp == 1 && state.gradient_bytes > 0) {
+    bool moves_gradients = state.host_bytes > 0 || (layout->strategy->dp > 1 && state.gradient_bytes > 0);
+    if (layout->strategy->zero > 0 && layout->shape.pp == 1 && moves_gradients) {
         bytes[MEMORY_GRADIENTS] += context->stack.bucket_bytes;
     }
     bytes[MEMORY_OPTIMIZER] = state.optimizer_bytes;

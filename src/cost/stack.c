@@ -69,6 +69,9 @@ static Stack framework_stack(Framework framework, bool model_parallel) {
         stack.loss = model_parallel ? SHARDED_LOSS : EAGER_LOSS;
         stack.regathers_input = stack.async_input_gradient = true;
         stack.overlaps_sharded_update = false;
+        /* runtime/bf16_optimizer.py; communication_data_type, use_multi_rank_bucket_allreduce and partition_grads. */
+        stack.accumulates_apart = stack.sends_half_gradients = true;
+        stack.all_reduces_shards = stack.offloads_gradients = true;
         stack.bucket_bytes = DEEPSPEED_BUCKET_BYTES;
         stack.live_weight_bytes = DEEPSPEED_LIVE_WEIGHT_BYTES;
         break;
@@ -101,4 +104,8 @@ Stack stack_of(const Training *training, bool model_parallel) {
     }
     stack.graphed |= training->cuda_graphs;
     return stack;
+}
+
+double stack_plain_loss_bytes_per_logit(void) {
+    return EAGER_LOSS.kept + EAGER_LOSS.workspace;
 }

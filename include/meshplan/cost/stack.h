@@ -35,6 +35,10 @@ typedef struct {
     bool recomputes_dense_activation;
     bool shards_stored_weights;   /* under ZeRO 1 and 2 as well, beside a whole 16-bit copy */
     bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
+    bool accumulates_apart;       /* so has ZeRO 1, on the device, when it sums bf16 gradients in fp32 */
+    bool sends_half_gradients;    /* whatever type it sums them in */
+    bool all_reduces_shards;      /* ZeRO 1 and 2 all-reduce the gradients, and each rank then keeps its part */
+    bool offloads_gradients;      /* with the optimizer, ZeRO 2 and 3 sum them in host memory */
     bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
     bool stops_recompute_early;   /* a layer's last product, whose result nothing needs, is not run again */
     bool sends_shards_as_lists;   /* ZeRO 1 copies every tensor's slice for every peer */
@@ -49,3 +53,6 @@ typedef struct {
 
 /* Only the fused norm and the loss depend on `model_parallel`, which is whether tp or pp is above 1. */
 Stack stack_of(const Training *training, bool model_parallel);
+
+/* What PyTorch's own cross-entropy holds at its peak. */
+double stack_plain_loss_bytes_per_logit(void);
