@@ -1,5 +1,7 @@
 #include "cost/data_parallel.h"
 
+#include <string.h>
+
 #include "cost/ops.h"
 #include "meshplan/base/numbers.h"
 
@@ -9,6 +11,8 @@ static const double HOST_UPDATE_BYTES_PER_S = 130e9;
 static const double MUON_FLOPS_PER_WEIGHT_AND_ROW = 25;
 /* Optimizers on the host take fp32 gradients, whatever type the device sums them in. */
 static const double HOST_GRADIENT_BYTES = 4;
+/* Megatron-FSDP's least suggested_communication_unit_size. It prefetches half as many weights. */
+static const double FSDP_QUEUE_ELEMENTS = 1e9;
 
 /* The ranks that hold one group of weights. */
 typedef struct {
@@ -202,6 +206,45 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
     state->traffic_bytes = scatter.bytes + replicate.bytes + gather.bytes;
 }
 
+static double trained_weights(const PieceHoldings *holdings) {
+    return holdings->trained[WEIGHTS_DENSE] + holdings->trained[WEIGHTS_EXPERT];
+}
+
+static double half_weight_bytes(const PieceHoldings *holdings) {
+    return trained_weights(holdings) * ACTIVATION_BYTES + holdings->frozen_bytes[WEIGHTS_DENSE] +
+           holdings->frozen_bytes[WEIGHTS_EXPERT];
+}
+
+/*
+ * After megatron_fsdp.py and GradReducePipeline. The queue takes two layers, or more of small ones; beside it are the
+ * gradient that just joined it and the one being made. Only layers are FSDP units, so the two ends stay gathered.
+ */
+static void size_fsdp_queue(Layout *layout, const ParameterBytes *bytes) {
+    const CostContext *context = layout->context;
+    const PieceHoldings *holdings = layout->table->holdings;
+    double layer = 0;
+    double layer_bytes = 0;
+    double all_layers = 0;
+    double all_layers_bytes = 0;
+    for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
+        int copies = context->pieces_before[piece][context->job->model.layers];
+        layer = max_double(layer, copies > 0 ? trained_weights(&holdings[piece]) : 0);
+        layer_bytes = max_double(layer_bytes, copies > 0 ? half_weight_bytes(&holdings[piece]) : 0);
+        all_layers += copies * trained_weights(&holdings[piece]);
+        all_layers_bytes += copies * half_weight_bytes(&holdings[piece]);
+    }
+    double head = trained_weights(&holdings[PIECE_HEAD]);
+    double queued = max_double(FSDP_QUEUE_ELEMENTS, 2 * layer) + layer + max_double(layer, head);
+    layout->fsdp_queue.head_bytes = head * bytes->gradient;
+    layout->fsdp_queue.layer_bytes = min_double(queued, all_layers + head) * bytes->gradient;
+    if (layout->strategy->zero >= 3) {
+        double prefetched_bytes = max_double(FSDP_QUEUE_ELEMENTS / 2 * ACTIVATION_BYTES, layer_bytes);
+        layout->fsdp_queue.weight_bytes =
+            min_double(layer_bytes + prefetched_bytes, all_layers_bytes) + half_weight_bytes(&holdings[PIECE_HEAD]) +
+            (context->job->model.tied_embeddings ? 0 : half_weight_bytes(&holdings[PIECE_EMBEDDING]));
+    }
+}
+
 void data_parallel_price(Layout *layout) {
     const Strategy *strategy = layout->strategy;
     Holders holders[WEIGHT_GROUP_COUNT] = {find_holders(layout, WEIGHTS_DENSE)};
@@ -212,6 +255,10 @@ void data_parallel_price(Layout *layout) {
     ParameterBytes bytes = parameter_bytes(layout->context);
     for (int piece = 0; piece < layout->context->piece_count; piece++) {
         price_piece(layout, holders, &bytes, piece);
+    }
+    memset(&layout->fsdp_queue, 0, sizeof layout->fsdp_queue);
+    if (layout->shards_every_microbatch && layout->context->stack.queues_gradients && holders[0].shard.ranks > 1) {
+        size_fsdp_queue(layout, &bytes);
     }
 }
 

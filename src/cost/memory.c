@@ -43,6 +43,9 @@ static double fsdp_buffer_bytes(const Layout *layout, const RankLoad *load, cons
     if (!layout->shards_every_microbatch) {
         return state->gathered_bytes;
     }
+    if (layout->context->stack.queues_gradients) {
+        return layout->fsdp_queue.weight_bytes; /* the gradients come and go with a stage's transient */
+    }
     double layer_bytes = 0;
     for (int piece = PIECE_LAYERS; piece < layout->context->piece_count; piece++) {
         layer_bytes = max_double(layer_bytes, load->pieces[piece] > 0 ? layout->states[piece].gathered_bytes : 0);
@@ -162,6 +165,7 @@ static void add_live_stage(const Layout *layout, const Step *step, const StageCo
         memory->activation_bytes[largest_block] += transient.rebuilt_bytes / layout->shape.seq_splits;
         memory->bytes[MEMORY_WORKSPACE] += transient.workspace_bytes / layout->shape.seq_splits;
         memory->bytes[MEMORY_LOGITS] += transient.logits_bytes / layout->shape.seq_splits;
+        memory->bytes[MEMORY_FSDP_BUFFERS] += transient.fsdp_bytes / layout->shape.seq_splits;
     }
 }
 

@@ -51,6 +51,10 @@ void stage_pieces(const Layout *layout, const StageContent *content, StagePieces
     }
 }
 
+static double transient_bytes(const StageTransient *transient) {
+    return transient->rebuilt_bytes + transient->workspace_bytes + transient->logits_bytes + transient->fsdp_bytes;
+}
+
 StageTransient stage_transient(const Layout *layout, const StagePieces *pieces) {
     StageTransient in_layer = {0};
     StageTransient in_head = {0};
@@ -67,13 +71,14 @@ StageTransient stage_transient(const Layout *layout, const StagePieces *pieces) 
         } else if (piece != PIECE_MTP_HEAD) {
             double workspace_bytes = piece == PIECE_EMBEDDING ? 0 : cost->workspace_bytes;
             if (cost->rebuilt_bytes + workspace_bytes > in_layer.rebuilt_bytes + in_layer.workspace_bytes) {
-                in_layer = (StageTransient){cost->rebuilt_bytes, workspace_bytes, 0};
+                in_layer = (StageTransient){.rebuilt_bytes = cost->rebuilt_bytes, .workspace_bytes = workspace_bytes};
             }
         }
     }
     in_layer.logits_bytes = -logits_bytes;
-    double layer_bytes = in_layer.rebuilt_bytes + in_layer.workspace_bytes + in_layer.logits_bytes;
-    return layer_bytes > in_head.workspace_bytes + in_head.logits_bytes ? in_layer : in_head;
+    in_layer.fsdp_bytes = layout->fsdp_queue.layer_bytes;
+    in_head.fsdp_bytes = layout->fsdp_queue.head_bytes;
+    return transient_bytes(&in_layer) > transient_bytes(&in_head) ? in_layer : in_head;
 }
 
 static double send_between_s(const Layout *layout, int stage, int next_stage) {
@@ -112,7 +117,7 @@ StageCost cost_stage(const Layout *layout, const StageContent *content, RankLoad
     StageCost stage = {.forward = sends.forward_s,
                        .backward_input = sends.backward_s,
                        .p2p = sends.delay_s,
-                       .transient = transient.rebuilt_bytes + transient.workspace_bytes + transient.logits_bytes};
+                       .transient = transient_bytes(&transient)};
     for (int i = 0; i < pieces.count; i++) {
         const PieceCost *cost = &layout->costs[pieces.entries[i].piece][pieces.entries[i].keep];
         int copies = pieces.entries[i].copies;

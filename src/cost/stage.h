@@ -23,6 +23,7 @@ typedef struct {
     double rebuilt_bytes;
     double workspace_bytes;
     double logits_bytes; /* negative when the logits are gone by then */
+    double fsdp_bytes;
 } StageTransient;
 
 StageTransient stage_transient(const Layout *layout, const StagePieces *pieces);

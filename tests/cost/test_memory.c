@@ -29,6 +29,16 @@ START_TEST(each_zero_stage_shards_one_more_kind_of_state) {
 }
 END_TEST
 
+START_TEST(megatron_fsdp_holds_four_large_layers_of_gradients_and_both_ends) {
+    double layer = 2 * 8192 + 8192.0 * (2 * 8192 + 2 * 1024 + 3 * 28672);
+    const char *model = "{'base': 'llama-3.1-70b', 'vocab': 32768}";
+    double end = 32768.0 * 8192;
+    assert_near(on_h100s(model, 64, "", "'zero': 2")->ranks[0].bytes[MEMORY_FSDP_BUFFERS], 4 * 4 * layer, 1e-6);
+    assert_near(on_h100s(model, 64, "", "'zero': 3")->ranks[0].bytes[MEMORY_FSDP_BUFFERS],
+                4 * 4 * layer + 2 * 2 * layer + 2 * 2 * end, 1e-5);
+}
+END_TEST
+
 START_TEST(experts_are_sharded_on_their_own_group) {
     const double *bytes = on_h100s("'mixtral-8x7b'", 16, "", "'ep': 8")->ranks[0].bytes;
     double expert = 32 * 3 * 4096.0 * 14336;
@@ -167,6 +177,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_zero_stage_shards_one_more_kind_of_state);
+    tcase_add_test(tests, megatron_fsdp_holds_four_large_layers_of_gradients_and_both_ends);
     tcase_add_test(tests, experts_are_sharded_on_their_own_group);
     tcase_add_loop_test(tests, activations_match_the_published_formulas, 0, 4);
     tcase_add_test(tests, a_published_peak_is_met_within_one_percent);

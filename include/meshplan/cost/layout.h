@@ -130,6 +130,11 @@ typedef struct {
     double send_s[PIPELINE_MAX_RANKS]; /* from each rank to the next */
     double tied_reduce_s;
     double collective_bytes;
+    struct {
+        double weight_bytes; /* gathered for as long as a micro-batch runs */
+        double head_bytes;   /* of whole gradients, in the head's backward pass */
+        double layer_bytes;  /* and in the layers' */
+    } fsdp_queue;            /* all 0 unless the stack queues gradients */
     Source sources[TERM_COUNT];
     PieceState states[PIECE_MAX];
     PieceCost costs[PIECE_MAX][KEEP_COUNT]; /* the table's, with per-micro-batch ZeRO traffic */

@@ -39,6 +39,7 @@ typedef struct {
     bool sends_half_gradients;    /* whatever type it sums them in */
     bool all_reduces_shards;      /* ZeRO 1 and 2 all-reduce the gradients, and each rank then keeps its part */
     bool offloads_gradients;      /* with the optimizer, ZeRO 2 and 3 sum them in host memory */
+    bool queues_gradients;        /* ZeRO 2 and 3 free a whole gradient only when later ones push it out of a queue */
     bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
     bool stops_recompute_early;   /* a layer's last product, whose result nothing needs, is not run again */
     bool sends_shards_as_lists;   /* ZeRO 1 copies every tensor's slice for every peer */
