@@ -120,6 +120,10 @@ static void add_memory(const Layout *layout, const ParameterBytes *bytes, double
     if (keeps_half_gradients(layout)) {
         state->gradient_bytes += trained * ACTIVATION_BYTES;
     }
+    if (layout->context->stack.buckets_copy_gradients && zero == 0 && layout->strategy->dp > 1 &&
+        layout->strategy->dp == layout->context->job->cluster.devices) {
+        state->gradient_bytes += trained * bytes->gradient;
+    }
     if (zero >= 2 && shards > 1) {
         state->gathered_bytes +=
             trained * bytes->gradient + (zero >= 3 ? trained * ACTIVATION_BYTES + frozen_bytes : 0);
@@ -192,14 +196,16 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
         state->parameter_bytes += 2 * holdings->fp8_weights;
     }
     if (layout->shards_every_microbatch) {
-        Transfer forward = zero >= 3 ? gather : (Transfer){0};
-        Transfer backward = {forward.time_s + scatter.time_s, forward.bytes + scatter.bytes,
-                             forward.copy_s + scatter.copy_s, scatter.host_s};
+        bool gathers_each_time = zero >= 3 || stack->regathers_weights;
+        Transfer forward = gathers_each_time ? gather : (Transfer){0};
+        Transfer again = zero >= 3 ? gather : (Transfer){0};
+        Transfer backward = {again.time_s + scatter.time_s, again.bytes + scatter.bytes, again.copy_s + scatter.copy_s,
+                             scatter.host_s};
         for (Keep keep = KEEP_STORED; keep < (piece >= PIECE_LAYERS ? KEEP_COUNT : 1); keep++) {
             add_pass_traffic(layout, forward, backward, &layout->costs[piece][keep]);
         }
         scatter = (Transfer){0};
-        gather = zero >= 3 ? (Transfer){0} : gather;
+        gather = gathers_each_time ? (Transfer){0} : gather;
     }
     state->reduce_s = scatter.time_s + replicate.time_s;
     state->gather_s = gather.time_s;

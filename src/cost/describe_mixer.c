@@ -49,7 +49,8 @@ static void add_core(Builder *builder, AttentionOp shape, unsigned inputs_from) 
         core->launches = 10;
     } else if (builder->training->flash_attention) {
         /* A log-sum-exp a row; and the output, when the projection keeps it in fp8 or not at all. */
-        bool own_output = builder->training->precision == PRECISION_FP8 || !builder->trained;
+        bool own_output =
+            (builder->training->precision == PRECISION_FP8 && !builder->stack->casts_eagerly) || !builder->trained;
         core->kept_bytes = rows * (4 + (own_output ? shape.v_dim * ACTIVATION_BYTES : 0));
         core->workspace_bytes = builder->tokens * inputs * ACTIVATION_BYTES + rows * shape.qk_dim * 4;
     } else {

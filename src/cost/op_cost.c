@@ -84,7 +84,8 @@ static void price_gemm(const Pricer *pricer, const Op *op, OpCost *cost) {
                           gathers_fp8);
     }
     if (gemm->fp8) {
-        double element_s = context->constants[VECTOR_FP8_CAST] / context->rates.vector_bytes_per_s;
+        double passes = context->stack.casts_eagerly ? context->constants[VECTOR_EAGER] : 1;
+        double element_s = passes * context->constants[VECTOR_FP8_CAST] / context->rates.vector_bytes_per_s;
         double input_rows = gathers_fp8 && gemm->split == SPLIT_COLUMN ? pricer->outer_tokens : gemm->m * gemm->count;
         double output_rows = gathers_fp8 && gemm->split == SPLIT_ROW ? pricer->outer_tokens : gemm->m * gemm->count;
         cost->input_cast_s = input_rows * gemm->k * element_s;

@@ -77,7 +77,8 @@ Op *add_linear(Builder *builder, Linear linear) {
     if ((builder->trained || adapted) && !linear.shares_input) {
         bool keeps_shard = linear.split == SPLIT_COLUMN && builder->stack->regathers_input;
         double rows = keeps_shard ? builder->outer_tokens : linear.rows * op->gemm.count;
-        op->kept_bytes = rows * linear.inputs * (op->gemm.fp8 && builder->trained ? 1 : ACTIVATION_BYTES);
+        bool keeps_fp8 = op->gemm.fp8 && builder->trained && !builder->stack->casts_eagerly;
+        op->kept_bytes = rows * linear.inputs * (keeps_fp8 ? 1 : ACTIVATION_BYTES);
     }
     if (adapted) {
         add_adapters(builder, &linear, op);

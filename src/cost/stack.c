@@ -60,10 +60,12 @@ static Stack framework_stack(Framework framework, bool model_parallel) {
     case FRAMEWORK_TORCHTITAN:
         stack.attention = ATTENTION_KERNEL_SDPA;
         stack.groups_experts = stack.checkpoints_per_op = stack.stops_recompute_early = true;
+        stack.shards_stored_weights = stack.regathers_weights = stack.buckets_copy_gradients = true;
+        stack.casts_eagerly = true; /* torchao's Float8Linear */
         break;
     case FRAMEWORK_FSDP:
         stack.attention = ATTENTION_KERNEL_TRITON;
-        stack.shards_stored_weights = stack.stops_recompute_early = true;
+        stack.shards_stored_weights = stack.regathers_weights = stack.stops_recompute_early = true;
         break;
     case FRAMEWORK_DEEPSPEED: /* Hugging Face modules, or Megatron's once the model is split */
         stack.fused_norm = model_parallel;
@@ -97,6 +99,7 @@ Stack stack_of(const Training *training, bool model_parallel) {
     bool has_own_kernels = stack.fused_activation;
     if (training->compile && !has_own_kernels) {
         stack.fused_norm = stack.fused_activation = true;
+        stack.casts_eagerly = false;
         stack.loss = COMPILED_LOSS;
         stack.compiled_loss = !training->fused_cross_entropy;
     }

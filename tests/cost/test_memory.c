@@ -39,6 +39,23 @@ START_TEST(megatron_fsdp_holds_four_large_layers_of_gradients_and_both_ends) {
 }
 END_TEST
 
+START_TEST(torchtitan_shards_its_fp32_weights_at_stage_2_and_copies_gradients_at_stage_0) {
+    const char *titan = ", 'framework': 'torchtitan'";
+    assert_near(state_bytes_per_parameter(llama_bytes(16, titan, "'zero': 2")), 2 + 16 / 16.0, 1e-6);
+    assert_near(llama_bytes(16, titan, "'zero': 0")[MEMORY_GRADIENTS], 2 * 4 * LLAMA_8B_PARAMETERS, 1e-6);
+}
+END_TEST
+
+START_TEST(torchtitan_keeps_fp8_inputs_only_when_compiled) {
+    double eager = llama_bytes(8, ", 'framework': 'torchtitan'", "")[MEMORY_ACTIVATIONS];
+    ck_assert_double_eq(llama_bytes(8, ", 'framework': 'torchtitan', 'precision': 'fp8'", "")[MEMORY_ACTIVATIONS],
+                        eager);
+    ck_assert_double_lt(
+        llama_bytes(8, ", 'framework': 'torchtitan', 'compile': true, 'precision': 'fp8'", "")[MEMORY_ACTIVATIONS],
+        llama_bytes(8, ", 'framework': 'torchtitan', 'compile': true", "")[MEMORY_ACTIVATIONS]);
+}
+END_TEST
+
 START_TEST(experts_are_sharded_on_their_own_group) {
     const double *bytes = on_h100s("'mixtral-8x7b'", 16, "", "'ep': 8")->ranks[0].bytes;
     double expert = 32 * 3 * 4096.0 * 14336;
@@ -178,6 +195,8 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_zero_stage_shards_one_more_kind_of_state);
     tcase_add_test(tests, megatron_fsdp_holds_four_large_layers_of_gradients_and_both_ends);
+    tcase_add_test(tests, torchtitan_shards_its_fp32_weights_at_stage_2_and_copies_gradients_at_stage_0);
+    tcase_add_test(tests, torchtitan_keeps_fp8_inputs_only_when_compiled);
     tcase_add_test(tests, experts_are_sharded_on_their_own_group);
     tcase_add_loop_test(tests, activations_match_the_published_formulas, 0, 4);
     tcase_add_test(tests, a_published_peak_is_met_within_one_percent);

@@ -155,6 +155,18 @@ START_TEST(deepspeed_sends_offloaded_gradients_in_every_microbatch) {
 }
 END_TEST
 
+START_TEST(pytorchs_stage_2_gathers_the_weights_for_every_microbatch) {
+    double pass_bytes = 2 * 8030261248.0 * 7 / 8;
+    double microbatches = 8;
+    assert_near(job(LLAMA, ONE_NODE, "'seq_len': 4096, 'framework': 'torchtitan'", "'zero': 2")
+                    ->traffic[DIMENSION_DP]
+                    .volume_bytes,
+                3 * microbatches * pass_bytes, 1e-6);
+    assert_near(job(LLAMA, ONE_NODE, "'seq_len': 4096", "'zero': 2")->traffic[DIMENSION_DP].volume_bytes,
+                (2 * microbatches + 1) * pass_bytes, 1e-6);
+}
+END_TEST
+
 START_TEST(what_no_run_has_measured_is_warned_of) {
     const char *experts = "'qwen3-235b-a22b'";
     ck_assert(notes_contain(&job(experts, FOUR_NODES, "'seq_len': 4096", "'zero': 3")->warnings, "unmeasured_layout"));
@@ -168,6 +180,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, deepspeed_all_reduces_half_gradients_below_stage_3);
     tcase_add_test(tests, deepspeed_sends_offloaded_gradients_in_every_microbatch);
+    tcase_add_test(tests, pytorchs_stage_2_gathers_the_weights_for_every_microbatch);
     tcase_add_test(tests, what_no_run_has_measured_is_warned_of);
     tcase_add_test(tests, a_published_step_is_met_within_five_percent);
     tcase_add_test(tests, mfu_counts_causal_attention_and_no_recomputation);

@@ -40,11 +40,14 @@ typedef struct {
     bool all_reduces_shards;      /* ZeRO 1 and 2 all-reduce the gradients, and each rank then keeps its part */
     bool offloads_gradients;      /* with the optimizer, ZeRO 2 and 3 sum them in host memory */
     bool queues_gradients;        /* ZeRO 2 and 3 free a whole gradient only when later ones push it out of a queue */
+    bool regathers_weights;       /* ZeRO 2 drops the whole weights after each backward pass */
+    bool buckets_copy_gradients;  /* ZeRO 0 is DistributedDataParallel, whose buckets are no views of the gradients */
     bool overlaps_sharded_update; /* with ZeRO 1, gradient and parameter traffic can overlap compute */
     bool stops_recompute_early;   /* a layer's last product, whose result nothing needs, is not run again */
     bool sends_shards_as_lists;   /* ZeRO 1 copies every tensor's slice for every peer */
     bool caches_blocks;           /* the allocator runs without expandable segments */
     bool records_streams;         /* a collective's tensors cannot be reused until its stream has passed them */
+    bool casts_eagerly;           /* to fp8, in several kernels, and keeping the 16-bit input */
     bool compiled_loss;
     double outside_bytes;     /* further device memory that it takes outside the allocator */
     double bucket_bytes;      /* of fixed gradient buckets */
