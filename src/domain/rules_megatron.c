@@ -131,7 +131,14 @@ static bool window_in_ring(const Layout *l) {
     return has_ring && has_sliding_window(l) && rule_broken(l, "sliding-window attention does not run in a ring");
 }
 
+/* HybridDeviceOptimizer cannot pin FSDP's DTensors: Megatron-LM issues 1986 and 4910. */
+static bool offload_with_fsdp(const Layout *l) {
+    return l->s->offload_optimizer && l->s->zero >= 2 &&
+           rule_broken(l, "ZeRO stage %d runs on Megatron-FSDP, whose optimizer cannot be offloaded", l->s->zero);
+}
+
 static const Rule megatron_rules[] = {
+    {"optimizer_offload_fsdp", "/strategy/offload/optimizer", offload_with_fsdp, "set it to false, or zero to 1"},
     {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
      "use alltoall, or set training.overlap.ep to false"},
     {"ep_overlap_needs_vpp", "/strategy/vpp", ep_overlap_pipeline, "raise vpp, or set training.overlap.ep to false"},

@@ -48,6 +48,7 @@ static const Case cases[] = {
     {"recompute_mla_up_proj", "megatron", DENSE, KEYS("recompute": "selective", "recompute_modules": "mla_up_proj"), ""},
     {"recompute_dense_activation", "megatron", DENSE, KEYS("recompute": "selective", "recompute_modules": "activation"), ""},
     {"optimizer_offload_zero", "megatron", DENSE, KEYS("zero": 0, "offload": {"optimizer": true}), ""},
+    {"optimizer_offload_fsdp", "megatron", DENSE, KEYS("zero": 3, "offload": {"optimizer": true}), ""},
     {"optimizer_state_zero", "megatron", DENSE, KEYS("zero": 0), KEYS("optimizer": {"state_dtype": "bf16"})},
     {"muon_fsdp", "megatron", DENSE, KEYS("zero": 3), KEYS("optimizer": {"kind": "muon"})},
     {"ep_overlap_dispatcher", "megatron", MOE, KEYS("ep": 8), KEYS("overlap": {"ep": true}, "moe_dispatcher": "allgather")},
