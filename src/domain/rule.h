@@ -51,6 +51,7 @@ extern const Rule rules_usual_splits[];
 extern const Rule rules_whole_kv_heads[];
 extern const Rule rules_ulysses_kv_heads[];
 extern const Rule rules_filled_stages[];
+extern const Rule rules_megatron_core[];
 
 extern const FrameworkRules rules_megatron, rules_mindspeed, rules_mindformers, rules_torchtitan, rules_deepspeed,
     rules_fsdp, rules_nanotron, rules_generic;
@@ -58,6 +59,8 @@ extern const FrameworkRules rules_megatron, rules_mindspeed, rules_mindformers, 
 static inline bool layout_has_experts(const Layout *layout) {
     return layout->model->moe.experts > 0;
 }
+
+bool layout_has_sliding_window(const Layout *l);
 
 bool layout_any_stage(const Layout *layout, const uint16_t *counts);
 
