@@ -7,6 +7,7 @@
 
 /* What a rule judges. */
 typedef struct {
+    const Job *job;
     const Model *model;
     const Training *training;
     const Strategy *s;

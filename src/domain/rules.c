@@ -49,6 +49,7 @@ const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scop
     const FrameworkRules *framework = frameworks[job->training.framework];
     char detail[DETAIL_BYTES];
     const Layout layout = {
+        .job = job,
         .model = &job->model,
         .training = &job->training,
         .s = strategy,

@@ -1,5 +1,6 @@
 /* Megatron-LM at d98e8a64. Its core rules also hold for MindSpeed. */
 #include "domain/rule.h"
+#include "meshplan/base/numbers.h"
 
 static bool interleaved_microbatches(const Layout *l) {
     return l->s->schedule == SCHEDULE_INTERLEAVED && l->s->vpp > 1 && l->microbatches % l->s->pp != 0 &&
@@ -58,6 +59,43 @@ static bool muon_with_fsdp(const Layout *l) {
            rule_broken(l, "ZeRO stage %d runs on FSDP, which takes only Adam or SGD", l->s->zero);
 }
 
+/*
+ * Megatron's HybridDeviceOptimizer cannot pin DTensors (its issues 1986 and 4910). MindSpeed's SwapDistributedOptimizer
+ * reads lists of shards that are not built under FSDP.
+ */
+static bool offload_with_fsdp(const Layout *l) {
+    return l->s->offload_optimizer && l->s->zero >= 2 &&
+           rule_broken(l, "ZeRO stage %d runs on FSDP, whose optimizer cannot be offloaded", l->s->zero);
+}
+
+/* A lower bound: it leaves out embeddings, shared experts, and mixers other than plain attention. */
+static double unsharded_weights_gib(const Layout *l) {
+    const Model *model = l->model;
+    const Strategy *s = l->s;
+    int matrices = model->mlp == MLP_SWIGLU ? 3 : 2;
+    double columns = 0;
+    for (int layer = 0; layer < model->layers; layer++) {
+        LayerKind kind = model_layer_kind(model, layer);
+        columns += layer_kind_has_experts(kind)
+                       ? (double)matrices * model->moe.experts * model->moe.expert_ffn_hidden / s->ep / s->etp
+                       : (double)matrices * model->ffn_hidden / s->tp;
+        if (layer_kind_mixer(kind) != MIXER_LINEAR && model->mla.kv_lora_rank == 0) {
+            columns += 2.0 * (model->heads + model->kv_heads) * model->head_dim / s->tp;
+        }
+    }
+    return columns * model->hidden / s->pp * dtype_bytes(DTYPE_BF16) / BYTES_PER_GIB;
+}
+
+static bool weights_before_sharding(const Layout *l) {
+    if (l->s->zero < 3 || rules_megatron_builds_in_shards(l->job)) {
+        return false;
+    }
+    double weights_gib = unsharded_weights_gib(l);
+    return weights_gib > l->job->cluster.device.memory_gib &&
+           rule_broken(l, "%s builds this model before FSDP shards it, and a device cannot hold its %.0f GiB or more",
+                       l->framework, weights_gib);
+}
+
 const Rule rules_megatron_core[] = {
     {"interleaved_microbatches", "/strategy/vpp", interleaved_microbatches,
      "change micro_batch or the global batch, or set vpp to 1"},
@@ -71,6 +109,8 @@ const Rule rules_megatron_core[] = {
     {"optimizer_state_zero", "/training/optimizer/state_dtype", narrow_optimizer_state,
      "use adam, with zero 1 or more"},
     {"muon_fsdp", "/strategy/zero", muon_with_fsdp, "set zero to 0 or 1"},
+    {"optimizer_offload_fsdp", "/strategy/offload/optimizer", offload_with_fsdp, "set it to false, or zero to 1"},
+    {"fsdp_unsharded_weights", "/strategy/zero", weights_before_sharding, "raise tp or ep"},
     {0},
 };
 
@@ -131,14 +171,39 @@ static bool window_in_ring(const Layout *l) {
            rule_broken(l, "sliding-window attention does not run in a ring");
 }
 
-/* HybridDeviceOptimizer cannot pin FSDP's DTensors: Megatron-LM issues 1986 and 4910. */
-static bool offload_with_fsdp(const Layout *l) {
-    return l->s->offload_optimizer && l->s->zero >= 2 &&
-           rule_broken(l, "ZeRO stage %d runs on Megatron-FSDP, whose optimizer cannot be offloaded", l->s->zero);
+/* So does attn_forward_func_with_cp, for any softmax but the plain one. */
+static bool sinks_outside_ulysses(const Layout *l) {
+    return l->model->attention_sinks && l->s->cp > 1 && l->s->cp_algo != CP_ULYSSES &&
+           rule_broken(l, "attention sinks do not run with %s context parallelism", cp_algo_names[l->s->cp_algo]);
+}
+
+/* Transformer Engine's assert_dim_for_fp8_exec. */
+static bool fp8_widths(const Layout *l) {
+    return l->training->precision == PRECISION_FP8 && !rules_widths_are_multiples(l->model, l->s, 16) &&
+           rule_broken(l, "fp8 needs widths that are multiples of 16, also when split over tp %d and etp %d", l->s->tp,
+                       l->s->etp);
+}
+
+/* TransformerLayer recomputes only a norm that is a module of its own. */
+static bool fused_norm_recompute(const Layout *l) {
+    return l->s->recompute == RECOMPUTE_SELECTIVE && (l->s->recompute_modules & MODULE_NORM) &&
+           !layout_has_experts(l) && l->model->mla.kv_lora_rank == 0 &&
+           rule_broken(l, "megatron fuses a dense layer's norms into its matrices, and cannot recompute them");
+}
+
+/* MoEFlexTokenDispatcher asserts this. */
+static bool deepep_on_one_rank(const Layout *l) {
+    return layout_has_experts(l) && l->training->moe_dispatcher == DISPATCHER_DEEPEP && l->s->ep * l->s->etp == 1 &&
+           rule_broken(l, "deepep needs the experts split over more than one rank");
+}
+
+/* mcore_fsdp_adapter.py asserts this. */
+static bool ep_overlap_graphs(const Layout *l) {
+    return overlaps_experts(l) && l->s->zero >= 2 && l->training->cuda_graphs &&
+           rule_broken(l, "under FSDP, expert traffic cannot be overlapped with CUDA graphs");
 }
 
 static const Rule megatron_rules[] = {
-    {"optimizer_offload_fsdp", "/strategy/offload/optimizer", offload_with_fsdp, "set it to false, or zero to 1"},
     {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
      "use alltoall, or set training.overlap.ep to false"},
     {"ep_overlap_needs_vpp", "/strategy/vpp", ep_overlap_pipeline, "raise vpp, or set training.overlap.ep to false"},
@@ -149,6 +214,11 @@ static const Rule megatron_rules[] = {
     {"cuda_graphs_recompute", "/training/cuda_graphs", graphs_with_recompute, "set it to false"},
     {"deepep_capacity", "/training/moe_capacity_factor", deepep_padding, "leave it out, or use alltoall"},
     {"window_cp_algo", "/strategy/cp_algo", window_in_ring, "use ulysses or allgather"},
+    {"sinks_cp_algo", "/strategy/cp_algo", sinks_outside_ulysses, "use ulysses"},
+    {"fp8_widths", "/training/precision", fp8_widths, "lower tp or etp, or use bf16"},
+    {"recompute_fused_norm", "/strategy/recompute_modules", fused_norm_recompute, "take norm out"},
+    {"dispatcher_needs_ep", "/training/moe_dispatcher", deepep_on_one_rank, "raise ep, or use alltoall"},
+    {"ep_overlap_cuda_graphs", "/training/cuda_graphs", ep_overlap_graphs, "set it to false, or zero to 1"},
     {0},
 };
 
@@ -165,9 +235,17 @@ static bool graphs_with_offload(const Layout *l) {
            rule_broken(l, "CUDA graphs do not capture activation offload");
 }
 
+/* TransformerBlock.forward does the offloading, and the overlapped schedule calls the layers' parts itself. */
+static bool ep_overlap_offload(const Layout *l) {
+    return overlaps_experts(l) && layout_any_stage(l, l->s->offload_layers) &&
+           rule_broken(l, "no activations are offloaded while expert traffic is overlapped");
+}
+
 static const Rule megatron_stage_rules[] = {
     {"cuda_graphs_offload", "/training/cuda_graphs", graphs_with_offload, "set it to false"},
     {"activation_offload", "/strategy/offload/activation_layers", activation_offload, "recompute those layers instead"},
+    {"ep_overlap_offload", "/strategy/offload/activation_layers", ep_overlap_offload,
+     "set it to 0, or training.overlap.ep to false"},
     {0},
 };
 
@@ -195,3 +273,16 @@ const FrameworkRules rules_megatron = {
     .degree_rules = {rules_usual_splits, rules_ulysses_kv_heads, rules_megatron_core, megatron_rules},
     .stage_rules = megatron_stage_rules,
 };
+
+/* MindSpeed's layers name their device, and SharedExpertMLP has no reset_parameters for its gate. */
+bool rules_megatron_builds_in_shards(const Job *job) {
+    return job->training.framework == FRAMEWORK_MEGATRON && !job->model.moe.shared_gate;
+}
+
+bool rules_widths_are_multiples(const Model *model, const Strategy *strategy, int multiple) {
+    const MoeShape *moe = &model->moe;
+    bool has_dense_layers = moe->experts == 0 || moe->dense_layers > 0 || moe->every > 1;
+    return model->hidden % multiple == 0 && (!has_dense_layers || model->ffn_hidden / strategy->tp % multiple == 0) &&
+           moe->shared_ffn_hidden / strategy->tp % multiple == 0 &&
+           moe->expert_ffn_hidden / strategy->etp % multiple == 0;
+}

@@ -64,6 +64,36 @@ static bool dualpipe_fsdp(const Layout *l) {
     return is_dualpipe(l) && l->s->zero >= 2 && rule_broken(l, "DualPipeV does not run with FSDP");
 }
 
+/* CustomQwen3NextGatedDeltaNetAttention raises when it is built. */
+static bool split_linear_attention(const Layout *l) {
+    return l->model->linear_attention.value_heads > 0 && l->s->tp * l->s->cp > 1 &&
+           rule_broken(l, "mindspeed has neither tensor nor context parallelism for linear attention");
+}
+
+/* With tp, MLAFeature allows it only in --mla-up-proj-tp-overlap, whose code takes a compressed query for granted. */
+static bool mla_recompute_with_tp(const Layout *l) {
+    const Strategy *s = l->s;
+    const MlaShape *mla = &l->model->mla;
+    return s->recompute == RECOMPUTE_SELECTIVE && (s->recompute_modules & MODULE_MLA_UP_PROJ) &&
+           mla->kv_lora_rank > 0 && s->tp > 1 && (!s->sequence_parallel || mla->q_lora_rank == 0) &&
+           rule_broken(l, "with tp, recomputing mla_up_proj needs sequence parallelism and a q_lora_rank");
+}
+
+/* --recompute-norm replaces the layer's forward with one that never checkpoints the MLP. */
+static bool norm_with_mlp(const Layout *l) {
+    unsigned both = MODULE_NORM | MODULE_MLP;
+    return l->s->recompute == RECOMPUTE_SELECTIVE && (l->s->recompute_modules & both) == both &&
+           rule_broken(l, "mindspeed recomputes a layer's norms or its dense MLP, not both");
+}
+
+/* Each overlap brings its own MoE layer, and none of those checkpoints itself. */
+static bool ep_overlap_recompute(const Layout *l) {
+    const Strategy *s = l->s;
+    return l->training->overlap.ep && s->ep > 1 && s->recompute == RECOMPUTE_SELECTIVE &&
+           (s->recompute_modules & MODULE_MOE) &&
+           rule_broken(l, "the experts are not recomputed while their traffic is overlapped");
+}
+
 static const Rule mindspeed_rules[] = {
     {"cp_window_size", "/strategy/cp_window", window_is_whole_ring, "lower cp_window, or leave it out"},
     {"alltoall_seq_etp", "/strategy/etp", sequence_dispatcher, "set etp to tp, or use the alltoall dispatcher"},
@@ -76,6 +106,12 @@ static const Rule mindspeed_rules[] = {
     {"dualpipe_tied_embeddings", "/strategy/schedule", dualpipe_tied, "use interleaved"},
     {"dualpipe_cp", "/strategy/cp", dualpipe_cp, "set cp to 1, or use interleaved"},
     {"dualpipe_fsdp", "/strategy/zero", dualpipe_fsdp, "set zero to 0 or 1"},
+    {"linear_attention_tp_cp", "/strategy/tp", split_linear_attention, "set tp and cp to 1"},
+    {"recompute_mla_up_proj_tp", "/strategy/recompute_modules", mla_recompute_with_tp,
+     "take mla_up_proj out, or set tp to 1"},
+    {"recompute_norm_mlp", "/strategy/recompute_modules", norm_with_mlp, "take norm or mlp out"},
+    {"ep_overlap_recompute", "/strategy/recompute", ep_overlap_recompute,
+     "recompute other modules, or set training.overlap.ep to false"},
     {0},
 };
 

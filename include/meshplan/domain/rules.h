@@ -60,6 +60,12 @@ typedef struct {
 
 const FrameworkAbilities *rules_abilities(Framework framework);
 
+/* Whether FSDP can start the model on the meta device, so that no device ever holds all its weights. */
+bool rules_megatron_builds_in_shards(const Job *job);
+
+/* Whether `multiple` divides the hidden size, and a rank's part of each MLP and expert. */
+bool rules_widths_are_multiples(const Model *model, const Strategy *strategy, int multiple);
+
 /* Whether torchtitan v0.2.2, the last version with TOML configs, runs a layout that the rules pass. */
 bool rules_titan_toml_runs(const Job *job, const Strategy *strategy);
 
