@@ -81,6 +81,33 @@ START_TEST(megatron_gets_all_that_the_estimate_priced) {
 }
 END_TEST
 
+static const struct {
+    ExportFormat format;
+    const char *spec;
+    const char *parts[4];
+} needs[] = {
+    {EXPORT_MEGATRON, JSON({"strategy": {"zero": 3}}), {"--init-model-with-meta-device"}},
+    {EXPORT_MEGATRON, JSON({"model": "qwen1.5-moe-a2.7b", "strategy": {"zero": 3}}), {"!--init-model-with-meta-device"}},
+    {EXPORT_MEGATRON, JSON({"model": "gpt-oss-20b", "strategy": {"ep": 8}}), {"--no-bias-dropout-fusion"}},
+    {EXPORT_MEGATRON, JSON({"strategy": {"tp": 2}}), {"--tp-comm-overlap", "!UB_SKIPMC"}},
+    {EXPORT_MEGATRON, JSON({"cluster": {"device": "a100-sxm-80gb"}, "strategy": {"tp": 2}}), {"UB_SKIPMC=1"}},
+    {EXPORT_MEGATRON, JSON({"cluster": {"device": "h100-pcie-80gb"}, "strategy": {"tp": 2}}), {"UB_SKIPMC=1"}},
+    {EXPORT_MEGATRON, JSON({"model": "qwen2.5-72b", "cluster": {"device": "b200"}, "training": {"precision": "fp8"},
+                            "strategy": {"tp": 4}}), {"--fp8-recipe mxfp8"}},
+    {EXPORT_MEGATRON, JSON({"model": "qwen2.5-72b", "cluster": {"device": "b200"}, "training": {"precision": "fp8"},
+                            "strategy": {"tp": 8}}), {"--fp8-recipe tensorwise"}},
+    {EXPORT_MINDSPEED, JSON({"cluster": {"device": "ascend-910b"}, "strategy": {"zero": 3}}),
+     {"--no-gradient-reduce-div-fusion", "!--init-model-with-meta-device"}},
+    {EXPORT_MINDSPEED, JSON({"model": "deepseek-v3", "cluster": {"device": "ascend-910b"},
+                             "strategy": {"tp": 2, "recompute": "selective", "recompute_modules": "mla_up_proj"}}),
+     {"--recompute-mla-up-proj", "--mla-up-proj-tp-overlap", "!--recompute-modules"}},
+};
+
+START_TEST(an_export_has_what_its_framework_needs_after_parsing) {
+    expect_parts(exported(needs[_i].spec, (ExportOptions){.format = needs[_i].format}), needs[_i].parts);
+}
+END_TEST
+
 START_TEST(mindspeed_gets_its_buffers_and_pads_uneven_chunks) {
     const char *script = exported(JSON({"cluster": {"device": "ascend-910b"},
         "strategy": {"tp": 2, "pp": 2, "vpp": 2, "stage_layers": [8, 9, 9, 6]}}), (ExportOptions){.format = EXPORT_MINDSPEED});
@@ -254,6 +281,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, megatron_gets_all_that_the_estimate_priced);
+    tcase_add_loop_test(tests, an_export_has_what_its_framework_needs_after_parsing, 0, COUNT_OF(needs));
     tcase_add_test(tests, mindspeed_gets_its_buffers_and_pads_uneven_chunks);
     tcase_add_test(tests, torchtitan_has_two_dialects);
     tcase_add_test(tests, torchtitan_gets_the_dialect_that_runs_the_layout);

@@ -180,7 +180,10 @@ static Recomputation read_recomputation(Flags *flags) {
         }
     }
     modules = (selective ? modules : 0) | (flag_given(flags, "moe-layer-recompute") ? MODULE_MOE : 0);
-    modules |= flag_given(flags, "recompute-mla-up-proj") ? MODULE_MLA_UP_PROJ : 0;
+    if (flag_given(flags, "recompute-mla-up-proj")) {
+        modules |= MODULE_MLA_UP_PROJ;
+        flag_given(flags, "mla-up-proj-tp-overlap"); /* with tp it is part of this setting */
+    }
     if (modules != 0) {
         add_selective(flags, &recomputation, modules, ALL);
     }

@@ -70,6 +70,7 @@ static void write_experts(Launch *launch) {
         write_mindspeed_expert_overlap(launch, tp_extends_ep);
     } else {
         launch_flag_if(launch, training->overlap.ep, "--overlap-moe-expert-parallel-comm");
+        launch_flag_if(launch, launch->job.model.bias.mlp, "--no-bias-dropout-fusion"); /* TEGroupedMLP asserts it */
     }
 }
 
@@ -100,7 +101,11 @@ static void write_sharding(Launch *launch) {
         launch_flag(launch, launch_is_mindspeed(launch) ? "--use-custom-fsdp" : "--use-megatron-fsdp");
         launch_flag(launch, "--data-parallel-sharding-strategy %s", stages[strategy->zero]);
         launch_flag(launch, "--no-gradient-accumulation-fusion");
-        launch_flag_if(launch, !launch_is_mindspeed(launch), "--ckpt-format fsdp_dtensor");
+        /* That fusion is an NCCL reduction, and MindSpeed-LLM does not load MindSpeed's patch that avoids it. */
+        launch_flag(launch,
+                    launch_is_mindspeed(launch) ? "--no-gradient-reduce-div-fusion" : "--ckpt-format fsdp_dtensor");
+        launch_flag_if(launch, strategy->zero == 3 && rules_megatron_builds_in_shards(&launch->job),
+                       "--init-model-with-meta-device");
     }
     if (strategy->dp_shard < strategy->dp * strategy->cp) {
         launch_flag(launch, "--num-distributed-optimizer-instances %d",
@@ -126,6 +131,15 @@ static void write_parallelism(Launch *launch) {
     megatron_write_recompute(launch);
 }
 
+/* MXFP8 scales blocks of 32 values, and the buffers that overlap tp's traffic take its rows by the 128. */
+static bool suits_mxfp8(const Launch *launch) {
+    const Strategy *s = launch->strategy;
+    const Training *training = &launch->job.training;
+    int64_t rows = (int64_t)s->micro_batch * training->seq_len / s->cp / (s->sequence_parallel ? s->tp : 1);
+    return launch->job.cluster.device.family == FAMILY_BLACKWELL &&
+           rules_widths_are_multiples(&launch->job.model, s, 32) && rows % (training->overlap.tp ? 128 : 32) == 0;
+}
+
 static void write_precision(Launch *launch, Training *training) {
     bool is_fp16 = training->precision == PRECISION_FP16;
     launch_flag(launch, is_fp16 ? "--fp16" : "--bf16");
@@ -136,8 +150,7 @@ static void write_precision(Launch *launch, Training *training) {
     launch_flag_if(launch, is_fp16 && training->grad_dtype == DTYPE_FP32, "--accumulate-allreduce-grads-in-fp32");
     launch_flag_if(launch, training->softmax_dtype == DTYPE_FP32, "--attention-softmax-in-fp32");
     if (training->precision == PRECISION_FP8) {
-        DeviceFamily family = launch->job.cluster.device.family;
-        bool has_block_scales = family == FAMILY_BLACKWELL || launch_is_mindspeed(launch);
+        bool has_block_scales = suits_mxfp8(launch) || launch_is_mindspeed(launch);
         launch_flag(launch, "--fp8-format %s", has_block_scales ? "e4m3" : "hybrid");
         launch_flag(launch, "--fp8-recipe %s", has_block_scales ? "mxfp8" : "tensorwise");
     }
@@ -250,6 +263,12 @@ static void write_run(Launch *launch) {
     }
 }
 
+/* NVSwitch has it from Hopper on. Transformer Engine refuses to overlap tp's traffic without it, unless told to. */
+static bool has_multicast(const Device *device) {
+    return (device->family == FAMILY_HOPPER || device->family == FAMILY_BLACKWELL) &&
+           device->intra_node_gb_per_s > device->host_gb_per_s;
+}
+
 /* One connection keeps tp's and cp's collectives ahead of the kernels that hide them; FSDP and ep overlap need more. */
 static void write_environment(Launch *launch) {
     const Training *training = &launch->job.training;
@@ -263,6 +282,9 @@ static void write_environment(Launch *launch) {
         return;
     }
     launch_set_variable(launch, "TORCH_NCCL_AVOID_RECORD_STREAMS", "1");
+    if (training->overlap.tp && !has_multicast(&launch->job.cluster.device)) {
+        launch_set_variable(launch, "UB_SKIPMC", "1");
+    }
     if (training->cuda_graphs) {
         launch_set_variable(launch, "NCCL_GRAPH_REGISTER", "0");
     }

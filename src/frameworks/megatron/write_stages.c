@@ -154,7 +154,12 @@ void megatron_write_recompute(Launch *launch) {
     if (launch_is_mindspeed(launch)) {
         write_counted_module(launch, MODULE_ACTIVATION, "--recompute-activation-function", selective);
         write_counted_module(launch, MODULE_NORM, "--recompute-norm", selective);
-        modules &= ~(unsigned)(MODULE_ACTIVATION | MODULE_NORM);
+        if (modules & MODULE_MLA_UP_PROJ) { /* MindSpeed-LLM's own MLA does not read --recompute-modules */
+            launch_flag(launch, "--recompute-mla-up-proj");
+            launch_flag_if(launch, strategy->tp > 1, "--mla-mm-split");
+            launch_flag_if(launch, strategy->tp > 1, "--mla-up-proj-tp-overlap");
+        }
+        modules &= ~(unsigned)(MODULE_ACTIVATION | MODULE_NORM | MODULE_MLA_UP_PROJ);
     }
     if (modules != 0) {
         write_modules(launch, modules);
