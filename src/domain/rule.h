@@ -70,4 +70,10 @@ bool layout_covers_part_of_a_stage(const Layout *l);
 
 bool rule_empty_middle_stage(const Layout *l);
 
+/* Whether blocks of `span` consecutive ranks need the network. A scheduler aligns them in a fabric that joins nodes. */
+bool rules_leaves_fabric(const Cluster *cluster, int span);
+
+/* Why the framework would not overlap this layout's tensor-parallel traffic, as the end of a sentence, or NULL. */
+const char *rules_tp_overlap_obstacle(const Job *job, const Strategy *strategy);
+
 void rules_warn_of_export(const Job *job, const Strategy *strategy, Notes *warnings);

@@ -72,14 +72,38 @@ const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scop
     return first;
 }
 
+bool rules_leaves_fabric(const Cluster *cluster, int span) {
+    const Device *device = &cluster->device;
+    if (device->scale_up_devices > device->devices_per_node && device->scale_up_devices > cluster->devices_per_node) {
+        return span > device->scale_up_devices;
+    }
+    return cluster->devices > cluster->devices_per_node && cluster->devices_per_node % span != 0;
+}
+
+const char *rules_tp_overlap_obstacle(const Job *job, const Strategy *strategy) {
+    Framework framework = job->training.framework;
+    if (!strategy->sequence_parallel) {
+        return "without sequence parallelism";
+    }
+    if (framework == FRAMEWORK_TORCHTITAN && !job->training.compile) {
+        return "without training.compile"; /* async TP is a compiler pass */
+    }
+    if (framework == FRAMEWORK_MEGATRON && job->model.mla.kv_lora_rank > 0) {
+        return "in a model with MLA"; /* TELinear has no buffer for its projections, and turns the shared setting off */
+    }
+    if (framework == FRAMEWORK_MEGATRON && rules_leaves_fabric(&job->cluster, strategy->tp)) {
+        return "across nodes"; /* Transformer Engine's buffers are mapped into each other's memory */
+    }
+    return NULL;
+}
+
 Overlap rules_overlap(const Job *job, const Strategy *strategy) {
     const Training *training = &job->training;
     Framework framework = training->framework;
     bool forbids_dp = framework == FRAMEWORK_MINDSPEED && strategy->schedule == SCHEDULE_DUALPIPE_V;
-    bool forbids_tp = framework == FRAMEWORK_TORCHTITAN && !training->compile; /* async TP is a compiler pass */
     return (Overlap){
         .dp = training->overlap.dp && !forbids_dp,
-        .tp = training->overlap.tp && strategy->tp > 1 && strategy->sequence_parallel && !forbids_tp,
+        .tp = training->overlap.tp && strategy->tp > 1 && rules_tp_overlap_obstacle(job, strategy) == NULL,
         .cp = training->overlap.cp && strategy->cp > 1,
         .ep = training->overlap.ep && strategy->ep > 1,
     };

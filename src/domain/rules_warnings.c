@@ -3,18 +3,9 @@
 /* The thresholds for context parallelism are those of hyper-parallel's planner, SAPP-ND. */
 enum { SHORTEST_CP_SEQUENCE = 8192, MOST_CP_FOR_MHA = 4, MOST_CP_FOR_GQA = 8, MOST_CP_FOR_MLA = 16 };
 
-/* Whether blocks of `span` consecutive ranks need the network. A scheduler aligns them in a fabric that joins nodes. */
-static bool leaves_fabric(const Cluster *cluster, int span) {
-    const Device *device = &cluster->device;
-    if (device->scale_up_devices > device->devices_per_node && device->scale_up_devices > cluster->devices_per_node) {
-        return span > device->scale_up_devices;
-    }
-    return cluster->devices > cluster->devices_per_node && cluster->devices_per_node % span != 0;
-}
-
 static void warn_of_context(const Job *job, const Strategy *s, Notes *warnings) {
     const Model *model = &job->model;
-    if (leaves_fabric(&job->cluster, s->tp * s->cp)) {
+    if (rules_leaves_fabric(&job->cluster, s->tp * s->cp)) {
         notes_add(warnings, "cp_across_nodes", "/strategy/cp",
                   "tp %d * cp %d spans nodes of %d devices, so attention's traffic crosses the network", s->tp, s->cp,
                   job->cluster.devices_per_node);
@@ -39,9 +30,8 @@ static void warn_of_context(const Job *job, const Strategy *s, Notes *warnings) 
 static void warn_of_overlap(const Job *job, const Strategy *s, Notes *warnings) {
     Overlap overlap = rules_overlap(job, s);
     if (job->training.overlap.tp && !overlap.tp && s->tp > 1) {
-        notes_add(warnings, "tp_overlap_off", "/training/overlap/tp",
-                  "tensor-parallel traffic is not overlapped without %s",
-                  s->sequence_parallel ? "training.compile" : "sequence parallelism");
+        notes_add(warnings, "tp_overlap_off", "/training/overlap/tp", "tensor-parallel traffic is not overlapped %s",
+                  rules_tp_overlap_obstacle(job, s));
     }
     if (job->training.overlap.dp && !overlap.dp && s->dp > 1) {
         notes_add(warnings, "dp_overlap_off", "/training/overlap/dp", "%s does not overlap gradient traffic under %s",
@@ -78,7 +68,7 @@ void rules_warn(const Job *job, const Strategy *strategy, Notes *warnings) {
     if (strategy->cp > 1) {
         warn_of_context(job, strategy, warnings);
     }
-    if (leaves_fabric(&job->cluster, strategy->tp)) {
+    if (rules_leaves_fabric(&job->cluster, strategy->tp)) {
         notes_add(warnings, "tp_across_nodes", "/strategy/tp",
                   "tp %d spans nodes of %d devices, so every layer's traffic crosses the network", strategy->tp,
                   job->cluster.devices_per_node);

@@ -90,6 +90,7 @@ static const struct {
     {EXPORT_MEGATRON, JSON({"model": "qwen1.5-moe-a2.7b", "strategy": {"zero": 3}}), {"!--init-model-with-meta-device"}},
     {EXPORT_MEGATRON, JSON({"model": "gpt-oss-20b", "strategy": {"ep": 8}}), {"--no-bias-dropout-fusion"}},
     {EXPORT_MEGATRON, JSON({"strategy": {"tp": 2}}), {"--tp-comm-overlap", "!UB_SKIPMC"}},
+    {EXPORT_MEGATRON, JSON({"strategy": {"tp": 16}}), {"!--tp-comm-overlap"}},
     {EXPORT_MEGATRON, JSON({"cluster": {"device": "a100-sxm-80gb"}, "strategy": {"tp": 2}}), {"UB_SKIPMC=1"}},
     {EXPORT_MEGATRON, JSON({"cluster": {"device": "h100-pcie-80gb"}, "strategy": {"tp": 2}}), {"UB_SKIPMC=1"}},
     {EXPORT_MEGATRON, JSON({"model": "qwen2.5-72b", "cluster": {"device": "b200"}, "training": {"precision": "fp8"},
