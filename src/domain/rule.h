@@ -43,6 +43,9 @@ enum {
 /* Explains, if anybody asks, and returns true. */
 bool rule_broken(const Layout *layout, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* As rules_check, for one table. */
+const char *rules_check_table(const Job *job, const Strategy *strategy, const Rule *rules, Notes *violations);
+
 /* What holds under any framework: sizes that must split, and the framework's abilities. */
 extern const Rule rules_common_degrees[];
 extern const Rule rules_common_stages[];
@@ -76,4 +79,7 @@ bool rules_leaves_fabric(const Cluster *cluster, int span);
 /* Why the framework would not overlap this layout's tensor-parallel traffic, as the end of a sentence, or NULL. */
 const char *rules_tp_overlap_obstacle(const Job *job, const Strategy *strategy);
 
-void rules_warn_of_export(const Job *job, const Strategy *strategy, Notes *warnings);
+/* Whether the model is one of the two shapes of Llama 4 that torchtitan v0.2.2 ships. */
+bool rules_is_llama_4(const Model *model);
+
+void rules_warn_of_export(const Job *job, Notes *warnings);

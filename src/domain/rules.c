@@ -45,19 +45,29 @@ static const char *check_table(const Rule *rules, const Layout *layout, const ch
     return first;
 }
 
-const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scope, Notes *violations) {
-    const FrameworkRules *framework = frameworks[job->training.framework];
-    char detail[DETAIL_BYTES];
-    const Layout layout = {
+static Layout layout_of(const Job *job, const Strategy *strategy, char *detail) {
+    return (Layout){
         .job = job,
         .model = &job->model,
         .training = &job->training,
         .s = strategy,
-        .can = &framework->can,
+        .can = rules_abilities(job->training.framework),
         .framework = framework_names[job->training.framework],
         .microbatches = strategy_microbatches(strategy, &job->training),
-        .detail = violations != NULL ? detail : NULL,
+        .detail = detail,
     };
+}
+
+const char *rules_check_table(const Job *job, const Strategy *strategy, const Rule *rules, Notes *violations) {
+    char detail[DETAIL_BYTES];
+    const Layout layout = layout_of(job, strategy, violations != NULL ? detail : NULL);
+    return check_table(rules, &layout, NULL, violations);
+}
+
+const char *rules_check(const Job *job, const Strategy *strategy, RuleScope scope, Notes *violations) {
+    const FrameworkRules *framework = frameworks[job->training.framework];
+    char detail[DETAIL_BYTES];
+    const Layout layout = layout_of(job, strategy, violations != NULL ? detail : NULL);
     const char *first = NULL;
     if (scope & RULES_DEGREES) {
         first = check_table(rules_common_degrees, &layout, first, violations);

@@ -10,19 +10,14 @@ static void warn(Notes *warnings, const Job *job, const char *pointer, const cha
     notes_hint(warnings, "set the layout in your own training code, or plan for a framework that has it");
 }
 
-static bool is_llama_4(const Model *model) {
-    return model_same_shape(model, model_preset_find("llama-4-scout")) ||
-           model_same_shape(model, model_preset_find("llama-4-maverick"));
-}
-
-static void warn_of_model(const Job *job, const Strategy *s, Notes *warnings) {
+static void warn_of_model(const Job *job, Notes *warnings) {
     const Model *model = &job->model;
     const MoeShape *moe = &model->moe;
     Framework framework = job->training.framework;
     bool is_titan = framework == FRAMEWORK_TORCHTITAN;
     bool has_fixed_classes = is_titan || framework == FRAMEWORK_MINDFORMERS;
     bool has_mla = model->mla.kv_lora_rank > 0;
-    if (is_titan && moe->experts > 0 && rules_titan_toml_runs(job, s) && is_llama_4(model)) {
+    if (is_titan && rules_is_llama_4(model)) {
         return;
     }
     if (has_fixed_classes && model->mlp != MLP_SWIGLU) {
@@ -62,7 +57,7 @@ static void warn_of_training(const Job *job, Notes *warnings) {
     }
 }
 
-void rules_warn_of_export(const Job *job, const Strategy *strategy, Notes *warnings) {
+void rules_warn_of_export(const Job *job, Notes *warnings) {
     const Cluster *cluster = &job->cluster;
     Framework framework = job->training.framework;
     if (cluster->devices > cluster->devices_per_node && cluster->devices % cluster->devices_per_node != 0) {
@@ -74,10 +69,6 @@ void rules_warn_of_export(const Job *job, const Strategy *strategy, Notes *warni
     if (framework == FRAMEWORK_FSDP || framework == FRAMEWORK_NANOTRON || framework == FRAMEWORK_GENERIC) {
         return; /* their exports hand the spec to the user's program */
     }
-    if (framework == FRAMEWORK_TORCHTITAN && strategy->ep > 1 && strategy->etp > 1 &&
-        !rules_titan_toml_runs(job, strategy)) {
-        warn(warnings, job, "/strategy/etp", "etp in the versions that run the rest of this layout");
-    }
-    warn_of_model(job, strategy, warnings);
+    warn_of_model(job, warnings);
     warn_of_training(job, warnings);
 }

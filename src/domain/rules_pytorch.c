@@ -22,12 +22,6 @@ static bool expert_tensor_degree(const Layout *l) {
            rule_broken(l, "%s splits an expert over tp ranks or, with expert parallelism, not at all", l->framework);
 }
 
-/* v0.2.2 has etp and no switch for sequence parallelism; later versions have the switch and no etp. */
-static bool etp_without_sp(const Layout *l) {
-    return l->s->ep > 1 && l->s->etp > 1 && !l->s->sequence_parallel &&
-           rule_broken(l, "no version of torchtitan has etp without sequence parallelism");
-}
-
 static bool tied_pipeline(const Layout *l) {
     return l->s->pp > 1 && l->model->tied_embeddings && rule_broken(l, "torchtitan cannot pipeline tied embeddings");
 }
@@ -82,11 +76,32 @@ static const Rule sharded_offload_rules[] = {
     {0},
 };
 
+/* Both versions raise this while they build the model. */
+static bool dispatcher_without_ep(const Layout *l) {
+    MoeDispatcher dispatcher = l->training->moe_dispatcher;
+    return layout_has_experts(l) && l->s->ep == 1 &&
+           (dispatcher == DISPATCHER_DEEPEP || dispatcher == DISPATCHER_HYBRIDEP) &&
+           rule_broken(l, "%s needs expert parallelism", moe_dispatcher_names[dispatcher]);
+}
+
+static bool neither_version(const Layout *l) {
+    if (rules_titan_runs(l->job, l->s, false, NULL) || rules_titan_runs(l->job, l->s, true, NULL)) {
+        return false;
+    }
+    if (l->detail == NULL) {
+        return true;
+    }
+    Notes later = {0};
+    Notes earlier = {0};
+    rules_titan_runs(l->job, l->s, false, &later);
+    rules_titan_runs(l->job, l->s, true, &earlier);
+    return rule_broken(l, "%s, and %s", later.items[0].detail, earlier.items[0].detail);
+}
+
 static const Rule torchtitan_rules[] = {
     {"dp_shard_cp", "/strategy/dp_shard", shard_group_spans_cp, "use zero 3, with a multiple of cp as dp_shard"},
     {"ep_dp_shard", "/strategy/ep", experts_in_shard_group, "raise dp_shard, or lower ep"},
     {"etp_tp", "/strategy/etp", expert_tensor_degree, "leave etp out"},
-    {"etp_needs_sequence_parallel", "/strategy/etp", etp_without_sp, "set etp to 1"},
     {"tied_embeddings_pp", "/strategy/pp", tied_pipeline, "set pp to 1"},
     {"microbatch_tokens", "/strategy/cp", microbatch_tokens, "pad seq_len to a multiple of 2 * cp * tp"},
     {"cp_model", "/strategy/cp", cp_model, "set cp to 1"},
@@ -95,6 +110,8 @@ static const Rule torchtitan_rules[] = {
     {"too_few_microbatches", "/strategy/micro_batch", enough_microbatches, "lower micro_batch, dp or pp"},
     {"interleaved_microbatches", "/strategy/micro_batch", interleaved_rounds,
      "make the micro-batches a multiple of pp"},
+    {"dispatcher_needs_ep", "/training/moe_dispatcher", dispatcher_without_ep, "raise ep, or use alltoall"},
+    {"torchtitan_version", "/strategy", neither_version, "change either, so that one version runs the whole layout"},
     {0},
 };
 
@@ -118,12 +135,6 @@ const FrameworkRules rules_torchtitan = {
     .degree_rules = {rules_usual_splits, rules_whole_kv_heads, torchtitan_rules, sharded_offload_rules},
     .stage_rules = rules_filled_stages,
 };
-
-bool rules_titan_toml_runs(const Job *job, const Strategy *strategy) {
-    bool is_gpt_oss = job->model.attention_sinks;
-    return (strategy->tp == 1 || strategy->sequence_parallel) && !(is_gpt_oss && strategy->cp > 1) &&
-           (job->model.moe.experts == 0 || job->training.moe_dispatcher != DISPATCHER_HYBRIDEP);
-}
 
 /* FullyShardedDataParallel or fully_shard around a model that is not otherwise split. */
 const FrameworkRules rules_fsdp = {

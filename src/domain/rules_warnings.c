@@ -80,5 +80,5 @@ void rules_warn(const Job *job, const Strategy *strategy, Notes *warnings) {
     }
     warn_of_overlap(job, strategy, warnings);
     warn_of_framework(job, strategy, warnings);
-    rules_warn_of_export(job, strategy, warnings);
+    rules_warn_of_export(job, warnings);
 }

@@ -102,6 +102,10 @@ static const struct {
     {EXPORT_MINDSPEED, JSON({"model": "deepseek-v3", "cluster": {"device": "ascend-910b"},
                              "strategy": {"tp": 2, "recompute": "selective", "recompute_modules": "mla_up_proj"}}),
      {"--recompute-mla-up-proj", "--mla-up-proj-tp-overlap", "!--recompute-modules"}},
+    {EXPORT_TORCHTITAN, JSON({"training": {"framework": "torchtitan"}, "strategy": {"tp": 2, "sequence_parallel": false}}),
+     {"--parallelism.no_enable_sequence_parallel", "!attention.rope"}},
+    {EXPORT_TORCHTITAN, JSON({"model": "qwen3-32b", "training": {"framework": "torchtitan", "seq_len": 65536},
+                              "strategy": {"pp": 2}}), {"import replace", "attention.rope, max_context_length=65536"}},
 };
 
 START_TEST(an_export_has_what_its_framework_needs_after_parsing) {
@@ -136,12 +140,29 @@ START_TEST(torchtitan_has_two_dialects) {
 }
 END_TEST
 
+static const struct {
+    const char *code;
+    const char *model;
+    const char *training;
+    const char *strategy;
+} beyond_toml[] = {
+    {"dialect_sequence_parallel", "llama-3.1-8b", "", JSON({"tp": 2, "sequence_parallel": false})},
+    {"dialect_dp_shard", "llama-3.1-8b", "", JSON({"tp": 2, "zero": 0})},
+    {"dialect_seq_len", "llama-3.1-8b", ", \"seq_len\": 4097", JSON({})},
+    {"dialect_pp", "qwen3-32b", "", JSON({"pp": 2})},
+    {"dialect_pp", "gpt-oss-20b", "", JSON({"pp": 2})},
+    {"dialect_cp", "deepseek-v2-lite", "", JSON({"cp": 2})},
+    {"dialect_fp8_experts", "deepseek-v2-lite", ", \"precision\": \"fp8\"", JSON({"pp": 2})},
+    {"dialect_dispatcher", "qwen3-30b-a3b", ", \"moe_dispatcher\": \"deepep\"", JSON({"ep": 8})},
+};
+
 START_TEST(torchtitan_gets_the_dialect_that_runs_the_layout) {
-    const char *spec = JSON({"training": {"framework": "torchtitan"}, "strategy": {"tp": 2, "sequence_parallel": false}});
+    const char *spec = formatted("{\"model\": \"%s\", \"training\": {\"framework\": \"torchtitan\"%s}, \"strategy\": %s}",
+                                 beyond_toml[_i].model, beyond_toml[_i].training, beyond_toml[_i].strategy);
     expect_parts(exported(spec, (ExportOptions){.format = EXPORT_TORCHTITAN}),
-                 STRINGS("# Note: torchtitan v0.2.2 cannot run", "--parallelism.no_enable_sequence_parallel"));
+                 STRINGS("# Note: torchtitan v0.2.2 cannot run", "--parallelism.tensor_parallel_degree"));
     try_export(spec, (ExportOptions){.format = EXPORT_TORCHTITAN, .dialect = DIALECT_TOML});
-    ck_assert(notes_contain(&problem.errors, "dialect_sequence_parallel"));
+    ck_assert(notes_contain(&problem.errors, beyond_toml[_i].code));
 }
 END_TEST
 
@@ -285,7 +306,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_export_has_what_its_framework_needs_after_parsing, 0, COUNT_OF(needs));
     tcase_add_test(tests, mindspeed_gets_its_buffers_and_pads_uneven_chunks);
     tcase_add_test(tests, torchtitan_has_two_dialects);
-    tcase_add_test(tests, torchtitan_gets_the_dialect_that_runs_the_layout);
+    tcase_add_loop_test(tests, torchtitan_gets_the_dialect_that_runs_the_layout, 0, COUNT_OF(beyond_toml));
     tcase_add_test(tests, mindformers_gets_all_the_memory_that_the_plan_counted_on);
     tcase_add_test(tests, a_spec_for_another_framework_is_told_to_name_the_target);
     tcase_add_test(tests, a_deepspeed_config_is_json_whose_batch_adds_up);

@@ -66,8 +66,11 @@ bool rules_megatron_builds_in_shards(const Job *job);
 /* Whether `multiple` divides the hidden size, and a rank's part of each MLP and expert. */
 bool rules_widths_are_multiples(const Model *model, const Strategy *strategy, int multiple);
 
-/* Whether torchtitan v0.2.2, the last version with TOML configs, runs a layout that the rules pass. */
-bool rules_titan_toml_runs(const Job *job, const Strategy *strategy);
+/* Whether torchtitan v0.2.2, or else the later version, runs a layout that the rules pass. `violations` may be NULL. */
+bool rules_titan_runs(const Job *job, const Strategy *strategy, bool is_toml, Notes *violations);
+
+/* Whether that version's Llama 3 class builds the shape. */
+bool rules_titan_is_llama_3(const Model *model, bool is_toml);
 
 /* The legacy Llama class builds plain shapes, Mixtral's too; the mcore classes of Qwen3 and DeepSeek build the rest. */
 bool rules_mindformers_is_legacy(const Model *model);

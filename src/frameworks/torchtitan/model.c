@@ -76,11 +76,9 @@ TitanModel torchtitan_choose_model(Launch *launch, bool is_toml) {
         /* The recipes of gpt-oss choose an attention kernel that context parallelism cannot use. */
         return (TitanModel){shipped->family, shipped->flavor, true, launch->strategy->cp > 1 ? NULL : shipped->recipe};
     }
-    bool is_llama = model->qk_norm == QK_NORM_NONE && model->moe.experts == 0 &&
-                    model->head_dim * model->heads == model->hidden && !(is_toml && model->tied_embeddings);
     TitanModel titan = {.flavor = "meshplan"};
     titan.family = model->mla.kv_lora_rank > 0 && model->moe.experts > 0 ? "deepseek_v3"
-                   : is_llama                                            ? "llama3"
+                   : rules_titan_is_llama_3(model, is_toml)              ? "llama3"
                                                                          : "qwen3";
     Model without_mtp = *model;
     without_mtp.mtp_layers = model_preset_find("deepseek-v3")->mtp_layers;
@@ -224,6 +222,11 @@ static void write_converters(const Launch *launch, Buffer *out) {
     }
 }
 
+bool torchtitan_outgrows_rope(const Launch *launch, const TitanModel *titan) {
+    int longest = is_family(titan, "deepseek_v3") ? 16384 : is_family(titan, "qwen3") ? 40960 : 131072;
+    return launch->job.training.seq_len > longest;
+}
+
 void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buffer *out) {
     const Model *model = &launch->job.model;
     MoeDispatcher dispatcher = launch->job.training.moe_dispatcher;
@@ -233,7 +236,8 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
                                                      : "deepseek_v3_671b";
     buffer_printf(
         out, "%simport torchtitan.models.%s as family\n%sfrom torchtitan.models.%s import config_registry\n\n\n",
-        titan->is_shipped ? "" : "from dataclasses import replace\n\n", titan->family,
+        titan->is_shipped && !torchtitan_outgrows_rope(launch, titan) ? "" : "from dataclasses import replace\n\n",
+        titan->family,
         launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n" : "",
         titan->family);
     if (!titan->is_shipped) {
@@ -252,6 +256,12 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
                   model->mtp_layers > 0 ? "    config.loss = config_registry.MTPLoss.Config(global_vocab_size=%d)\n"
                                         : "    config.loss.loss_fn.global_vocab_size = %d\n",
                   model->vocab);
+    if (torchtitan_outgrows_rope(launch, titan)) {
+        buffer_printf(out,
+                      "    for layer in config.model_spec.model.layers:\n"
+                      "        layer.attention.rope = replace(layer.attention.rope, max_context_length=%d)\n",
+                      launch->job.training.seq_len);
+    }
     if (!stages_are_even(launch->strategy)) {
         buffer_append_text(out, "    config.parallelism.module_fqns_per_model_part = ");
         torchtitan_write_parts(launch, "lm_head", "    ", out);

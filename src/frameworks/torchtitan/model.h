@@ -21,3 +21,6 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
 
 /* The modules of each stage, as a list that both TOML and Python read. `head` is the name of the output layer. */
 void torchtitan_write_parts(const Launch *launch, const char *head, const char *indent, Buffer *out);
+
+/* The later version refuses a sequence beyond the length in its flavor's RoPE config. */
+bool torchtitan_outgrows_rope(const Launch *launch, const TitanModel *titan);

@@ -1,6 +1,4 @@
 /* torchtitan's two dialects: the TOML of v0.2.2, and the command line of b5bcd76c. */
-#include <string.h>
-
 #include "frameworks/torchtitan/model.h"
 
 static const char module_file[] = "meshplan_model.py";
@@ -56,29 +54,21 @@ static void keep_settable(Launch *launch, bool is_toml) {
     training->flash_attention = training->overlap.dp = true;
     training->dropout = false;
     training->moe_capacity_factor = 0;
-    training->overlap.ep &= is_toml && launch->strategy->schedule == SCHEDULE_DUALPIPE_V;
+    /* get_dual_pipe_v_flag refuses the overlap with any checkpointing. */
+    training->overlap.ep &=
+        is_toml && launch->strategy->schedule == SCHEDULE_DUALPIPE_V && launch->strategy->recompute == RECOMPUTE_NONE;
     training->fused_cross_entropy &= !is_toml;                      /* the newer recipes compute the loss in chunks */
     training->cuda_graphs &= !is_toml && launch->strategy->ep == 1; /* dropless dispatch waits for the host */
 }
 
 /* The rules let through whatever either dialect runs. */
-static void check_dialect(Launch *launch, const TitanModel *titan, bool is_toml) {
+static void check_dialect(Launch *launch, bool is_toml) {
     const Strategy *strategy = launch->strategy;
-    const char *other = is_toml ? "export with dialect cli" : "export with dialect toml";
-    if (is_toml && strategy->tp > 1 && !strategy->sequence_parallel) {
-        launch_refuse(launch, "dialect_sequence_parallel", "/strategy/sequence_parallel",
-                      "torchtitan v0.2.2 cannot switch sequence parallelism off", other);
-    }
-    if (is_toml && launch->job.model.moe.experts > 0 && launch->job.training.moe_dispatcher == DISPATCHER_HYBRIDEP) {
-        launch_refuse(launch, "dialect_dispatcher", "/training/moe_dispatcher", "torchtitan v0.2.2 has no hybridep",
-                      other);
-    }
-    if (is_toml && strategy->cp > 1 && strcmp(titan->family, "gpt_oss") == 0) {
-        launch_refuse(launch, "dialect_cp", "/strategy/cp", "torchtitan v0.2.2 has no context parallelism for gpt-oss",
-                      other);
-    }
-    if (!is_toml && strategy->ep > 1 && strategy->etp > 1) {
-        launch_refuse(launch, "dialect_etp", "/strategy/etp", "torchtitan has had no etp since v0.2.2", other);
+    Notes violations = {0};
+    rules_titan_runs(&launch->job, strategy, is_toml, &violations);
+    for (int i = 0; i < violations.count; i++) {
+        const Note *note = &violations.items[i];
+        launch_refuse(launch, note->code, note->pointer, note->detail, note->hint);
     }
     if (!is_toml && strategy->cp > 1 && strategy->cp_algo == CP_RING) {
         notes_add(launch->notes, "not_expressible", "/strategy/cp_algo",
@@ -203,7 +193,7 @@ static void write_command_line(Settings *settings, const TitanModel *titan) {
     Launch *launch = settings->launch;
     const Training *training = &launch->job.training;
     bool has_recipe = titan->recipe != NULL && training->precision != PRECISION_FP8 &&
-                      stages_are_even(launch->strategy) &&
+                      stages_are_even(launch->strategy) && !torchtitan_outgrows_rope(launch, titan) &&
                       (launch->job.model.moe.experts == 0 || training->moe_dispatcher == DISPATCHER_ALLTOALL);
     if (!has_recipe) {
         launch->module.name = module_file;
@@ -228,7 +218,7 @@ static bool chooses_toml(Launch *launch) {
     if (launch->options->dialect != DIALECT_AUTO) {
         return launch->options->dialect == DIALECT_TOML;
     }
-    if (rules_titan_toml_runs(&launch->job, launch->strategy)) {
+    if (rules_titan_runs(&launch->job, launch->strategy, true, NULL)) {
         return true;
     }
     notes_add(launch->notes, "dialect_chosen", "?dialect",
@@ -238,8 +228,8 @@ static bool chooses_toml(Launch *launch) {
 
 void torchtitan_write(Launch *launch) {
     Settings settings = {.launch = launch, .is_toml = chooses_toml(launch)};
+    check_dialect(launch, settings.is_toml);
     TitanModel titan = torchtitan_choose_model(launch, settings.is_toml);
-    check_dialect(launch, &titan, settings.is_toml);
     keep_settable(launch, settings.is_toml);
     launch->runs_module = true;
     launch->program = "torchtitan.train";
