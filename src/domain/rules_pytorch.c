@@ -178,6 +178,36 @@ static bool ulysses_shared_kv_heads(const Layout *l) {
            rule_broken(l, "cp %d is neither a divisor nor a multiple of the %d key-value heads", ranks, kv_heads);
 }
 
+/* AutoEP's validate_folding_global raises for this and the next. */
+static bool split_experts(const Layout *l) {
+    return l->s->ep > 1 && l->s->etp > 1 && rule_broken(l, "with expert parallelism, deepspeed cannot split an expert");
+}
+
+static bool experts_beside_tp(const Layout *l) {
+    const Strategy *s = l->s;
+    return s->ep > 1 && s->tp > 1 && (s->pp > 1 || s->offload_optimizer) &&
+           rule_broken(l, "ep and tp together do not run with %s", s->pp > 1 ? "a pipeline" : "optimizer offload");
+}
+
+/* allreduce_mics_shard_grads raises this in the first step. */
+static bool partial_zero_offload(const Layout *l) {
+    return l->s->zero == 3 && l->s->offload_optimizer && l->s->dp_shard < l->s->dp * l->s->cp &&
+           rule_broken(l, "MiCS cannot offload the optimizer");
+}
+
+/* _do_optimizer_sanity_check has no optimizer for this. */
+static bool unsharded_gradient_type(const Layout *l) {
+    Dtype half = l->training->precision == PRECISION_FP16 ? DTYPE_FP16 : DTYPE_BF16;
+    return l->s->zero == 0 && l->training->grad_dtype != half &&
+           rule_broken(l, "without ZeRO, gradients must be in the weights' %s", dtype_names[half]);
+}
+
+/* Offloaded Muon needs reduce_scatter off, and _configure_moe_settings asserts that it is on. */
+static bool muon_offload_experts(const Layout *l) {
+    return l->training->optimizer.kind == OPTIMIZER_MUON && l->s->offload_optimizer && l->s->ep > 1 && l->s->zero < 3 &&
+           rule_broken(l, "with expert parallelism, Muon's states cannot be offloaded at ZeRO stage %d", l->s->zero);
+}
+
 static const Rule deepspeed_rules[] = {
     {"pp_zero", "/strategy/zero", pipeline_zero, "set zero to 0 or 1, or pp to 1"},
     {"dp_shard_zero", "/strategy/dp_shard", partial_zero, "leave dp_shard out"},
@@ -185,6 +215,11 @@ static const Rule deepspeed_rules[] = {
     {"etp_tp", "/strategy/etp", expert_tensor_degree, "leave etp out"},
     {"cp_alone", "/strategy/cp", ulysses_alone, "set cp to 1, or tp and pp to 1"},
     {"ulysses_kv_heads", "/strategy/cp", ulysses_shared_kv_heads, "choose a cp that divides the key-value heads"},
+    {"ep_etp", "/strategy/etp", split_experts, "set etp to 1"},
+    {"ep_tp", "/strategy/tp", experts_beside_tp, "set tp to 1"},
+    {"dp_shard_offload", "/strategy/dp_shard", partial_zero_offload, "leave dp_shard out"},
+    {"grad_dtype_zero", "/training/grad_dtype", unsharded_gradient_type, "leave it out, or set zero to 1"},
+    {"muon_offload", "/strategy/offload/optimizer", muon_offload_experts, "set it to false"},
     {0},
 };
 

@@ -2,6 +2,12 @@
 #include "frameworks/launch.h"
 #include "meshplan/codec/spec.h"
 
+/* Muon needs whole gradients, and the ZeRO optimizers raise where a reduce-scatter would leave it only slices. */
+static bool reduces_whole_gradients(const Launch *launch) {
+    return launch->job.training.optimizer.kind == OPTIMIZER_MUON &&
+           (launch->strategy->zero == 3 || launch->strategy->offload_optimizer);
+}
+
 void deepspeed_write(Launch *launch) {
     Training *training = &launch->job.training;
     const Strategy *strategy = launch->strategy;
@@ -17,6 +23,10 @@ void deepspeed_write(Launch *launch) {
               "the training program builds the model%s%s as the meshplan key of the config describes",
               strategy->pp > 1 ? ", splits it into stages" : "",
               strategy->recompute != RECOMPUTE_NONE ? " and checkpoints its layers" : "");
+    if (reduces_whole_gradients(launch)) {
+        notes_add(launch->notes, "not_expressible", "/training/optimizer/kind",
+                  "Muon all-reduces the gradients here, which is more traffic than estimated");
+    }
 }
 
 static json_t *zero_json(const Launch *launch) {
@@ -25,6 +35,9 @@ static json_t *zero_json(const Launch *launch) {
     codec_set_number(&json, "stage", strategy->zero);
     codec_set_bool(&json, "overlap_comm", launch->job.training.overlap.dp);
     codec_set_bool(&json, "contiguous_gradients", true);
+    if (reduces_whole_gradients(launch)) {
+        codec_set_bool(&json, "reduce_scatter", false);
+    }
     if (strategy->zero > 0 && strategy->dp_shard < strategy->dp * strategy->cp) {
         codec_set_number(&json, "mics_shard_size", strategy->dp_shard);
     }

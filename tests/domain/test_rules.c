@@ -158,6 +158,12 @@ static const Case cases[] = {
     {"pp_zero", "deepspeed", DENSE, KEYS("pp": 2, "zero": 2), ""},
     {"dp_shard_zero", "deepspeed", DENSE, KEYS("dp_shard": 8), ""},
     {"ep_zero", "deepspeed", MOE, KEYS("ep": 8, "zero": 3, "dp_shard": 8), ""},
+    {"ep_etp", "deepspeed", MOE, KEYS("tp": 2, "ep": 2, "etp": 2), ""},
+    {"ep_tp", "deepspeed", MOE, KEYS("tp": 2, "pp": 2, "ep": 8), ""},
+    {"ep_tp", "deepspeed", MOE, KEYS("tp": 2, "ep": 8, "offload": {"optimizer": true}), ""},
+    {"dp_shard_offload", "deepspeed", DENSE, KEYS("zero": 3, "dp_shard": 8, "offload": {"optimizer": true}), ""},
+    {"grad_dtype_zero", "deepspeed", DENSE, KEYS("zero": 0), KEYS("grad_dtype": "fp32")},
+    {"muon_offload", "deepspeed", MOE, KEYS("ep": 8, "offload": {"optimizer": true}), KEYS("optimizer": {"kind": "muon"})},
     {"cp_alone", "deepspeed", DENSE, KEYS("cp": 2, "tp": 2), ""},
     {"ulysses_kv_heads", "deepspeed", SHAPE("heads": 24, "kv_heads": 6), KEYS("cp": 4), ""},
 

@@ -106,6 +106,9 @@ static const struct {
      {"--parallelism.no_enable_sequence_parallel", "!attention.rope"}},
     {EXPORT_TORCHTITAN, JSON({"model": "qwen3-32b", "training": {"framework": "torchtitan", "seq_len": 65536},
                               "strategy": {"pp": 2}}), {"import replace", "attention.rope, max_context_length=65536"}},
+    {EXPORT_DEEPSPEED, JSON({"training": {"framework": "deepspeed", "optimizer": {"kind": "muon"}},
+                             "strategy": {"offload": {"optimizer": true}}}),
+     {"\"reduce_scatter\": false", "\"offload_optimizer\"", "\"pin_memory\": true"}},
 };
 
 START_TEST(an_export_has_what_its_framework_needs_after_parsing) {
@@ -186,10 +189,10 @@ END_TEST
 
 START_TEST(a_deepspeed_config_is_json_whose_batch_adds_up) {
     json_t *config = json_of(exported(JSON({"training": {"framework": "deepspeed"},
-        "strategy": {"zero": 3, "dp_shard": 16, "micro_batch": 2, "offload": {"optimizer": true}}}),
+        "strategy": {"zero": 3, "dp_shard": 16, "micro_batch": 2}}),
         (ExportOptions){.format = EXPORT_DEEPSPEED}));
     expect_json(json_object_get(config, "zero_optimization"), JSON({"stage": 3, "overlap_comm": true,
-        "contiguous_gradients": true, "mics_shard_size": 16, "offload_optimizer": {"device": "cpu", "pin_memory": true}}));
+        "contiguous_gradients": true, "mics_shard_size": 16}));
     expect_json(json_object_get(config, "gradient_accumulation_steps"), "2");
     ck_assert_ptr_nonnull(json_object_get(json_object_get(config, "meshplan"), "model"));
     json_decref(config);
