@@ -59,6 +59,33 @@ static bool muon_offload(const Layout *l) {
            rule_broken(l, "Muon's states cannot be offloaded");
 }
 
+/* The trainer raises this when it wraps the network, even for a count of layers. */
+static bool splits_with_full_recompute(const Layout *l) {
+    return l->s->seq_splits > 1 && l->s->recompute == RECOMPUTE_FULL &&
+           rule_broken(l, "a split sequence cannot be recomputed fully");
+}
+
+/* LlamaModel raises this. */
+static bool splits_with_ring(const Layout *l) {
+    const Strategy *s = l->s;
+    return s->seq_splits > 1 && s->cp > 1 && (s->cp_algo == CP_RING || s->cp_algo == CP_HYBRID) &&
+           rule_broken(l, "a split sequence does not run with ring attention");
+}
+
+/* MoEV3, the layer that drops no tokens, raises this. */
+static bool splits_with_dropless_experts(const Layout *l) {
+    return l->s->seq_splits > 1 && layout_has_experts(l) && l->training->moe_capacity_factor == 0 &&
+           rule_broken(l, "a split sequence needs experts with a capacity factor");
+}
+
+/* mcore's Attention raises this, though it has a head_dim of its own. */
+static bool heads_divide_hidden(const Layout *l) {
+    const Model *model = l->model;
+    return !rules_mindformers_is_legacy(model) && model->mla.kv_lora_rank == 0 && model->hidden % model->heads != 0 &&
+           rule_broken(l, "mindformers needs the %d heads to divide the hidden size of %d", model->heads,
+                       model->hidden);
+}
+
 static const Rule mindformers_rules[] = {
     {"tp_power_of_two", "/strategy/tp", tp_power_of_two, "use 1, 2, 4, 8 or the like"},
     {"dp_shard_power_of_two", "/strategy/dp_shard", shard_power_of_two,
@@ -72,6 +99,12 @@ static const Rule mindformers_rules[] = {
     {"moe_needs_sequence_parallel", "/strategy/sequence_parallel", moe_needs_sp,
      "set sequence_parallel to true, and cp to 1"},
     {"muon_offload", "/strategy/offload/optimizer", muon_offload, "set it to false"},
+    {"seq_splits_recompute", "/strategy/recompute", splits_with_full_recompute,
+     "use selective, or set seq_splits to 1"},
+    {"seq_splits_cp_algo", "/strategy/cp_algo", splits_with_ring, "use ulysses or allgather, or set seq_splits to 1"},
+    {"seq_splits_experts", "/strategy/seq_splits", splits_with_dropless_experts,
+     "set it to 1, or set training.moe_capacity_factor"},
+    {"heads_hidden", "/model/heads", heads_divide_hidden, "plan for mindspeed"},
     {0},
 };
 

@@ -111,7 +111,12 @@ static const Case cases[] = {
     {"recompute_modules_counted", "mindspeed", DENSE, KEYS("recompute": "selective", "recompute_layers": 3, "recompute_modules": "mlp"), ""},
     {"unsupported_activation_offload", "mindspeed", DENSE, KEYS("offload": {"activation_layers": 1}), ""},
 
-    {NULL, "mindformers", DENSE, KEYS("pp": 3, "seq_splits": 2, "recompute": "full", "recompute_layers": [3, 2, 0]), ""},
+    {NULL, "mindformers", DENSE, KEYS("pp": 3, "recompute": "full", "recompute_layers": [3, 2, 0]), ""},
+    {NULL, "mindformers", MOE, KEYS("pp": 3, "seq_splits": 2), KEYS("moe_capacity_factor": 1)},
+    {"seq_splits_recompute", "mindformers", DENSE, KEYS("pp": 3, "seq_splits": 2, "recompute": "full"), ""},
+    {"seq_splits_cp_algo", "mindformers", DENSE, KEYS("pp": 3, "seq_splits": 2, "cp": 2), ""},
+    {"seq_splits_experts", "mindformers", MOE, KEYS("pp": 3, "seq_splits": 2), ""},
+    {"heads_hidden", "mindformers", "\"glm-4.5-air\"", KEYS("pp": 3), ""},
     {"tp_power_of_two", "mindformers", SHAPE("heads": 24, "kv_heads": 6, "ffn_hidden": 12288), KEYS("tp": 3), ""},
     {"dp_shard_power_of_two", "mindformers", DENSE, "", ""},
     {"too_few_microbatches", "mindformers", DENSE, KEYS("pp": 3, "micro_batch": 6), ""},
