@@ -143,6 +143,13 @@ START_TEST(torchtitan_has_two_dialects) {
 }
 END_TEST
 
+START_TEST(torchtitans_command_line_reads_the_data_through_its_module) {
+    const char *script = exported(JSON({"training": {"framework": "torchtitan"}, "strategy": {}}),
+        (ExportOptions){.format = EXPORT_TORCHTITAN, .dialect = DIALECT_CLI, .texts = {[EXPORT_DATA] = "/my \"$c4\""}});
+    expect_parts(run_script(script), STRINGS("<--module><meshplan_model>", "replace(c4.source, path=\"/my \\\"$c4\\\"\")"));
+}
+END_TEST
+
 static const struct {
     const char *code;
     const char *model;
@@ -309,6 +316,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_export_has_what_its_framework_needs_after_parsing, 0, COUNT_OF(needs));
     tcase_add_test(tests, mindspeed_gets_its_buffers_and_pads_uneven_chunks);
     tcase_add_test(tests, torchtitan_has_two_dialects);
+    tcase_add_test(tests, torchtitans_command_line_reads_the_data_through_its_module);
     tcase_add_loop_test(tests, torchtitan_gets_the_dialect_that_runs_the_layout, 0, COUNT_OF(beyond_toml));
     tcase_add_test(tests, mindformers_gets_all_the_memory_that_the_plan_counted_on);
     tcase_add_test(tests, a_spec_for_another_framework_is_told_to_name_the_target);

@@ -227,6 +227,23 @@ bool torchtitan_outgrows_rope(const Launch *launch, const TitanModel *titan) {
     return launch->job.training.seq_len > longest;
 }
 
+/* Neither has a flag. The data takes C4's place, as dataset_path does in v0.2.2. */
+static void write_rope_and_data(const Launch *launch, const TitanModel *titan, Buffer *out) {
+    if (torchtitan_outgrows_rope(launch, titan)) {
+        buffer_printf(out,
+                      "    for layer in config.model_spec.model.layers:\n"
+                      "        layer.attention.rope = replace(layer.attention.rope, max_context_length=%d)\n",
+                      launch->job.training.seq_len);
+    }
+    const char *data = launch->options->texts[EXPORT_DATA];
+    if (data != NULL) {
+        buffer_append_text(out, "    c4 = config_registry.DATASETS[\"c4\"]\n    source = replace(c4.source, path=");
+        quote_string(out, data);
+        buffer_append_text(out, ")\n    config.dataloader.dataset = replace(config.dataloader.dataset, "
+                                "dataset=replace(c4, source=source))\n");
+    }
+}
+
 void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buffer *out) {
     const Model *model = &launch->job.model;
     MoeDispatcher dispatcher = launch->job.training.moe_dispatcher;
@@ -234,12 +251,14 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
                        : is_family(titan, "qwen3")   ? "qwen3_32b"
                        : is_family(titan, "gpt_oss") ? "gpt_oss_20b"
                                                      : "deepseek_v3_671b";
-    buffer_printf(
-        out, "%simport torchtitan.models.%s as family\n%sfrom torchtitan.models.%s import config_registry\n\n\n",
-        titan->is_shipped && !torchtitan_outgrows_rope(launch, titan) ? "" : "from dataclasses import replace\n\n",
-        titan->family,
-        launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n" : "",
-        titan->family);
+    buffer_printf(out,
+                  "from dataclasses import replace\n\nimport torchtitan.models.%s as family\n%sfrom "
+                  "torchtitan.models.%s import config_registry\n\n\n",
+
+                  titan->family,
+                  launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n"
+                                                                  : "",
+                  titan->family);
     if (!titan->is_shipped) {
         write_shape(model, titan, out);
     }
@@ -256,12 +275,7 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
                   model->mtp_layers > 0 ? "    config.loss = config_registry.MTPLoss.Config(global_vocab_size=%d)\n"
                                         : "    config.loss.loss_fn.global_vocab_size = %d\n",
                   model->vocab);
-    if (torchtitan_outgrows_rope(launch, titan)) {
-        buffer_printf(out,
-                      "    for layer in config.model_spec.model.layers:\n"
-                      "        layer.attention.rope = replace(layer.attention.rope, max_context_length=%d)\n",
-                      launch->job.training.seq_len);
-    }
+    write_rope_and_data(launch, titan, out);
     if (!stages_are_even(launch->strategy)) {
         buffer_append_text(out, "    config.parallelism.module_fqns_per_model_part = ");
         torchtitan_write_parts(launch, "lm_head", "    ", out);

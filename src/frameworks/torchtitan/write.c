@@ -192,8 +192,9 @@ static void write_toml(Settings *settings, const TitanModel *titan) {
 static void write_command_line(Settings *settings, const TitanModel *titan) {
     Launch *launch = settings->launch;
     const Training *training = &launch->job.training;
-    bool has_recipe = titan->recipe != NULL && training->precision != PRECISION_FP8 &&
-                      stages_are_even(launch->strategy) && !torchtitan_outgrows_rope(launch, titan) &&
+    bool has_recipe = titan->recipe != NULL && launch->options->texts[EXPORT_DATA] == NULL &&
+                      training->precision != PRECISION_FP8 && stages_are_even(launch->strategy) &&
+                      !torchtitan_outgrows_rope(launch, titan) &&
                       (launch->job.model.moe.experts == 0 || training->moe_dispatcher == DISPATCHER_ALLTOALL);
     if (!has_recipe) {
         launch->module.name = module_file;
@@ -202,10 +203,6 @@ static void write_command_line(Settings *settings, const TitanModel *titan) {
     launch_flag(launch, "--module %s", has_recipe ? titan->family : module_name);
     launch_flag(launch, "--config %s", has_recipe ? titan->recipe : "job");
     launch_flag_text(launch, "--hf_assets_path", launch_text(launch, EXPORT_TOKENIZER, "./tests/assets/tokenizer"));
-    if (launch->options->texts[EXPORT_DATA] != NULL) {
-        notes_add(launch->notes, "data_ignored", "?data",
-                  "in this dialect the config function chooses the data, which is C4");
-    }
     write_batch(settings);
     write_parallelism(settings);
     open_section(settings, "compile");
