@@ -203,6 +203,12 @@ static bool ep_overlap_graphs(const Layout *l) {
            rule_broken(l, "under FSDP, expert traffic cannot be overlapped with CUDA graphs");
 }
 
+/* Validation lets it pass, but _get_dp_tp_mesh then shapes all the world's ranks into dp and tp alone. */
+static bool fsdp_pipeline(const Layout *l) {
+    return l->s->zero >= 2 && l->s->pp > 1 &&
+           rule_broken(l, "ZeRO stage %d runs on Megatron-FSDP, which cannot build its mesh in a pipeline", l->s->zero);
+}
+
 static const Rule megatron_rules[] = {
     {"ep_overlap_dispatcher", "/training/moe_dispatcher", ep_overlap_dispatcher,
      "use alltoall, or set training.overlap.ep to false"},
@@ -219,6 +225,7 @@ static const Rule megatron_rules[] = {
     {"recompute_fused_norm", "/strategy/recompute_modules", fused_norm_recompute, "take norm out"},
     {"dispatcher_needs_ep", "/training/moe_dispatcher", deepep_on_one_rank, "raise ep, or use alltoall"},
     {"ep_overlap_cuda_graphs", "/training/cuda_graphs", ep_overlap_graphs, "set it to false, or zero to 1"},
+    {"pp_zero", "/strategy/zero", fsdp_pipeline, "set zero to 0 or 1, or pp to 1"},
     {0},
 };
 

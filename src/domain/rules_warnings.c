@@ -41,7 +41,7 @@ static void warn_of_overlap(const Job *job, const Strategy *s, Notes *warnings) 
 
 static void warn_of_framework(const Job *job, const Strategy *s, Notes *warnings) {
     Framework framework = job->training.framework;
-    if ((framework == FRAMEWORK_MEGATRON || framework == FRAMEWORK_MINDSPEED) && s->zero >= 2 && s->pp > 1) {
+    if (framework == FRAMEWORK_MINDSPEED && s->zero >= 2 && s->pp > 1) {
         notes_add(warnings, "fsdp_with_pipeline", "/strategy/zero",
                   "%s starts FSDP with pipeline parallelism, but does not document the pair: try it at a small scale",
                   framework_names[framework]);

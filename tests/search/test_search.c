@@ -126,13 +126,13 @@ START_TEST(a_tight_rank_gets_fewer_layers_or_recomputes_more) {
     ck_assert_int_eq(best()->recompute_layers[1], 0);
 }
 
-/* The search leaves out ZeRO 3 in a Megatron pipeline, so only the baseline can bring that in. */
+/* The search leaves out ZeRO 3 in a MindSpeed pipeline, so only the baseline can bring that in. */
 START_TEST(the_baseline_is_priced_and_competes) {
     static const char strategy[] = "'strategy': {'tp': 4, 'pp': 2, 'zero': 3}";
-    plan("llama-3.1-8b", 16, "megatron", 64, strategy);
+    plan("llama-3.1-8b", 16, "mindspeed", 64, strategy);
     ck_assert(result.baseline != NULL && result.baseline->fits && result.baseline->launchable);
     ck_assert_double_le(result.candidates[0].step_time_s, result.baseline->step_time_s);
-    plan("llama-3.1-8b", 16, "megatron", 64,
+    plan("llama-3.1-8b", 16, "mindspeed", 64,
          "'strategy': {'tp': 4, 'pp': 2, 'zero': 3}, 'search': {'top': 50, 'tp': 4, 'pp': 2, 'dp': 2, 'vpp': 1, "
          "'micro_batch': 1}");
     bool is_offered = false;
