@@ -106,6 +106,8 @@ static const struct {
      {"--parallelism.no_enable_sequence_parallel", "!attention.rope"}},
     {EXPORT_TORCHTITAN, JSON({"model": "qwen3-32b", "training": {"framework": "torchtitan", "seq_len": 65536},
                               "strategy": {"pp": 2}}), {"import replace", "attention.rope, max_context_length=65536"}},
+    {EXPORT_TORCHTITAN, JSON({"model": "mixtral-8x7b", "training": {"framework": "torchtitan"}, "strategy": {"pp": 2}}),
+     {"layer.attention.qk_norm = None", "!/model/qk_norm"}},
     {EXPORT_DEEPSPEED, JSON({"training": {"framework": "deepspeed", "optimizer": {"kind": "muon"}},
                              "strategy": {"offload": {"optimizer": true}}}),
      {"\"reduce_scatter\": false", "\"offload_optimizer\"", "\"pin_memory\": true"}},

@@ -63,8 +63,7 @@ static void keep_buildable(const Launch *launch, const TitanModel *titan, bool i
         model->mla = (MlaShape){0};
         model->moe.dense_layers = model->moe.shared_ffn_hidden = 0;
     }
-    /* Only v0.2.2's Qwen3 can do without its QK norm. */
-    bool has_qk_norm = is_family(titan, "qwen3") && (model->qk_norm != QK_NORM_NONE || !is_toml || titan->is_shipped);
+    bool has_qk_norm = is_family(titan, "qwen3") && (model->qk_norm != QK_NORM_NONE || titan->is_shipped);
     model->qk_norm = has_qk_norm ? QK_NORM_HEAD : QK_NORM_NONE;
     model->tied_embeddings &= is_family(titan, "qwen3") || (!is_toml && !is_deepseek);
 }
@@ -190,6 +189,9 @@ static void write_shape(const Model *model, const TitanModel *titan, Buffer *out
                                                 : "8B";
     buffer_printf(out, "def shape(**options):\n    base = family.%s_configs[\"%s\"](**options)\n", table, base);
     write_layer_builder(model, titan, out);
+    if (is_family(titan, "qwen3") && model->qk_norm == QK_NORM_NONE) {
+        buffer_append_text(out, "    for layer in layers:\n        layer.attention.qk_norm = None\n");
+    }
     buffer_printf(out,
                   "    return replace(\n        base, dim=%d, vocab_size=%d, layers=layers, enable_weight_tying=%s,\n"
                   "        tok_embeddings=replace(base.tok_embeddings, num_embeddings=%d, embedding_dim=%d),\n"
