@@ -108,6 +108,7 @@ const Field spec_training_fields[] = {
     {BOOL_FIELD("flash_attention", Training, flash_attention)},
     {BOOL_FIELD("dropout", Training, dropout)},
     {BOOL_FIELD("fused_cross_entropy", Training, fused_cross_entropy)},
+    {BOOL_FIELD("fp8_param_gather", Training, fp8_param_gather)},
     {BOOL_FIELD("compile", Training, compile)},
     {BOOL_FIELD("cuda_graphs", Training, cuda_graphs)},
     {OBJECT_FIELD("overlap", Training, overlap, overlap_fields)},

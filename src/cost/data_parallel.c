@@ -4,6 +4,7 @@
 
 #include "cost/ops.h"
 #include "meshplan/base/numbers.h"
+#include "meshplan/domain/rules.h"
 
 /* What a node's CPUs stream through an offloaded Adam step (Ren et al., arXiv 2101.06840, table 4). */
 static const double HOST_UPDATE_BYTES_PER_S = 130e9;
@@ -190,9 +191,9 @@ static void price_piece(Layout *layout, const Holders holders[WEIGHT_GROUP_COUNT
             scatter.host_s += trips * trained * bytes->gradient / shard->ranks / layout->context->host_bytes_per_s;
         }
     }
-    /* Transformer Engine caches fp8 weights and their transposes; a sharded optimizer lets them replace the 16-bit
-     * ones. */
-    if (zero == 0 && stack->fused_weight_gradient) {
+    /* Transformer Engine caches whole fp8 weights and their transposes, unless they replace the 16-bit ones. */
+    if (holdings->fp8_weights > 0 && stack->fused_weight_gradient &&
+        !rules_gathers_fp8_weights(layout->context->job, layout->strategy)) {
         state->parameter_bytes += 2 * holdings->fp8_weights;
     }
     if (layout->shards_every_microbatch) {

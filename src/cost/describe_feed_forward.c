@@ -48,8 +48,9 @@ static Op *add_mlp(Builder *builder, Linear first, double width) {
 
 void add_dense_mlp(Builder *builder) {
     builder->module = MODULE_MLP;
-    Op *down = add_mlp(builder, (Linear){.rows = builder->tokens, .split = SPLIT_COLUMN, .input_from = MODULE_NORM},
-                       divide_up(builder->model->ffn_hidden, builder->sharding.tp));
+    Op *down =
+        add_mlp(builder, (Linear){.rows = builder->tokens, .split = SPLIT_COLUMN, .input_from = builder->norm_module},
+                divide_up(builder->model->ffn_hidden, builder->sharding.tp));
     down->ends_layer = !builder->training->dropout && builder->model->norms_per_layer <= 2 && !builder->adapted;
     builder->module = 0;
 }
@@ -72,7 +73,7 @@ static void add_router(Builder *builder) {
                                               .outputs = model->moe.experts,
                                               .bias = model->bias.router,
                                               .half_precision = true});
-    router->freed_by = MODULE_NORM;
+    router->freed_by = builder->norm_module;
     /* Scores, top-k, the balancing loss and the routing map: many small fp32 kernels. */
     add_vector(builder, builder->outer_tokens * model->moe.experts, 64, 48, 12)->launches = 12;
 }

@@ -101,7 +101,7 @@ static void add_grouped_attention(Builder *builder, Mixer mixer) {
                                  .split = SPLIT_COLUMN,
                                  .lora_targets = LORA_Q | LORA_K | LORA_V,
                                  .bias = model->bias.qkv,
-                                 .input_from = MODULE_NORM});
+                                 .input_from = builder->norm_module});
     add_qk_norm(builder, shape.heads);
     add_qk_norm(builder, shape.kv_heads);
     add_rotation(builder, builder->tokens * (query_width + key_width));
@@ -121,7 +121,7 @@ static void add_latent_path(Builder *builder, double latent, double extra, doubl
                                  .lora_targets = lora_targets,
                                  .bias = builder->model->bias.qkv,
                                  .shares_input = shares_input,
-                                 .input_from = MODULE_NORM});
+                                 .input_from = builder->norm_module});
     add_norm(builder, builder->outer_tokens, latent);
     builder->module = MODULE_MLA_UP_PROJ;
     add_linear(builder, (Linear){.rows = builder->tokens,
@@ -149,7 +149,7 @@ static void add_latent_attention(Builder *builder, Mixer mixer) {
                                      .outputs = heads * shape.qk_dim,
                                      .split = SPLIT_COLUMN,
                                      .lora_targets = LORA_Q,
-                                     .input_from = MODULE_NORM});
+                                     .input_from = builder->norm_module});
     }
     add_latent_path(builder, mla->kv_lora_rank, mla->qk_rope_dim, heads * (mla->qk_nope_dim + mla->v_head_dim),
                     LORA_K | LORA_V, true);
@@ -171,7 +171,7 @@ static void add_gated_delta_net(Builder *builder) {
                                  .outputs = convolved + value_width + 2 * heads,
                                  .split = SPLIT_COLUMN,
                                  .lora_targets = LORA_Q | LORA_K | LORA_V,
-                                 .input_from = MODULE_NORM});
+                                 .input_from = builder->norm_module});
     Op *convolution = add_vector(builder, builder->tokens * convolved, 8, 12, 2 * ACTIVATION_BYTES);
     convolution->weights = convolved * linear->conv_kernel + 2 * heads;
     convolution->launches = 6;

@@ -9,9 +9,10 @@ static void start(Builder *builder, OpList *list, Block block) {
     builder->block = block;
 }
 
-static void add_layer_norm(Builder *builder) {
+static void add_layer_norm(Builder *builder, bool feeds_one_product) {
     builder->block = BLOCK_NORM;
-    add_norm(builder, builder->outer_tokens, builder->model->hidden)->rerun_by = MODULE_NORM;
+    builder->norm_module = feeds_one_product && builder->stack->joins_norms_to_products ? 0 : MODULE_NORM;
+    add_norm(builder, builder->outer_tokens, builder->model->hidden)->rerun_by = builder->norm_module;
 }
 
 void describe_layer(Builder builder, LayerKind kind, bool frozen, OpList *list) {
@@ -19,12 +20,12 @@ void describe_layer(Builder builder, LayerKind kind, bool frozen, OpList *list) 
     builder.trained &= !frozen;
     builder.adapted = builder.training->lora.rank > 0 && !frozen;
     start(&builder, list, BLOCK_NORM);
-    add_layer_norm(&builder);
+    add_layer_norm(&builder, builder.model->mla.kv_lora_rank == 0 || layer_kind_mixer(kind) == MIXER_LINEAR);
     builder.block = BLOCK_ATTENTION;
     add_mixer(&builder, layer_kind_mixer(kind));
     add_residual(&builder);
     for (int norm = 1; norm < norms; norm++) {
-        add_layer_norm(&builder);
+        add_layer_norm(&builder, !layer_kind_has_experts(kind));
     }
     if (layer_kind_has_experts(kind)) {
         builder.block = BLOCK_MOE;

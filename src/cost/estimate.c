@@ -195,7 +195,7 @@ static void explain_layers(const Pricing *pricing, EstimateDetail *detail) {
     }
     for (int i = 0; i < model->mtp_layers; i++) {
         LayerDetail entry = {
-            .stage = last_stage, .layer = model->layers + i, .kind = "mtp", .keep = stage_mtp_keep(&content)};
+            .stage = last_stage, .layer = model->layers + i, .kind = "mtp", .keep = stage_mtp_keep(context, &content)};
         add_layer_detail(layout, detail, entry, context->mtp_piece);
         add_layer_detail(layout, detail, (LayerDetail){.stage = last_stage, .layer = -1, .kind = "head"},
                          PIECE_MTP_HEAD);

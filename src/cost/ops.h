@@ -75,7 +75,8 @@ typedef struct {
     bool trained;        /* base weights get gradients */
     bool adapted;        /* LoRA adapters are added */
     Block block;
-    unsigned module; /* the module that everything added now is inside */
+    unsigned module;      /* the module that everything added now is inside */
+    unsigned norm_module; /* the one whose recomputation brings back the last norm's output, or 0 */
     OpList *list;
 } Builder;
 

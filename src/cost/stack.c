@@ -55,7 +55,8 @@ static Stack framework_stack(Framework framework, bool model_parallel) {
         stack.recomputes_dense_activation = framework != FRAMEWORK_MEGATRON;
         stack.graphed = stack.shards_stored_weights = framework == FRAMEWORK_MINDFORMERS;
         stack.groups_experts = framework != FRAMEWORK_MEGATRON;
-        stack.queues_gradients = framework != FRAMEWORK_MINDFORMERS;
+        stack.queues_gradients = stack.stores_mtp = framework != FRAMEWORK_MINDFORMERS;
+        stack.joins_norms_to_products = framework == FRAMEWORK_MEGATRON;
         break;
     case FRAMEWORK_TORCHTITAN:
         stack.attention = ATTENTION_KERNEL_SDPA;

@@ -13,11 +13,11 @@ StageContent cost_stage_content(const Strategy *strategy, int stage, int first_l
     return content;
 }
 
-Keep stage_mtp_keep(const StageContent *content) {
+Keep stage_mtp_keep(const CostContext *context, const StageContent *content) {
     if (content->stored > 0 || content->full + content->selective == 0) {
         return KEEP_STORED;
     }
-    return content->selective > 0 ? KEEP_SELECTIVE : KEEP_FULL;
+    return content->selective > 0 ? KEEP_SELECTIVE : context->stack.stores_mtp ? KEEP_STORED : KEEP_FULL;
 }
 
 static void add_entry(StagePieces *pieces, int piece, Keep keep, int copies) {
@@ -45,7 +45,7 @@ void stage_pieces(const Layout *layout, const StageContent *content, StagePieces
     next = add_layers(context, pieces, next, content->offloaded, KEEP_OFFLOADED);
     add_layers(context, pieces, next, content->stored, KEEP_STORED);
     if (content->stage == strategy_stages(layout->strategy) - 1) {
-        add_entry(pieces, context->mtp_piece, stage_mtp_keep(content), context->job->model.mtp_layers);
+        add_entry(pieces, context->mtp_piece, stage_mtp_keep(context, content), context->job->model.mtp_layers);
         add_entry(pieces, PIECE_MTP_HEAD, KEEP_STORED, context->job->model.mtp_layers);
         add_entry(pieces, PIECE_HEAD, KEEP_STORED, 1);
     }

@@ -16,7 +16,7 @@ typedef struct {
 void stage_pieces(const Layout *layout, const StageContent *content, StagePieces *pieces);
 
 /* What becomes of an MTP block's layer: it follows the stage when the stage's own layers all agree. */
-Keep stage_mtp_keep(const StageContent *content);
+Keep stage_mtp_keep(const CostContext *context, const StageContent *content);
 
 /* What a stage's backward pass adds to memory at its worst. */
 typedef struct {

@@ -107,6 +107,14 @@ const char *rules_tp_overlap_obstacle(const Job *job, const Strategy *strategy) 
     return NULL;
 }
 
+/* It needs Megatron's distributed Adam, whose offload takes it only with delayed scaling (validate_args). */
+bool rules_gathers_fp8_weights(const Job *job, const Strategy *strategy) {
+    const Training *training = &job->training;
+    return training->fp8_param_gather && training->precision == PRECISION_FP8 &&
+           (training->framework == FRAMEWORK_MEGATRON || training->framework == FRAMEWORK_MINDSPEED) &&
+           training->optimizer.kind == OPTIMIZER_ADAM && strategy->zero > 0 && !strategy->offload_optimizer;
+}
+
 Overlap rules_overlap(const Job *job, const Strategy *strategy) {
     const Training *training = &job->training;
     Framework framework = training->framework;

@@ -34,6 +34,7 @@ Training training_defaults(Framework framework, Precision precision) {
         .lora = {.targets = LORA_Q | LORA_K | LORA_V | LORA_O | LORA_GATE | LORA_UP | LORA_DOWN, .base_dtype = half},
         .flash_attention = true,
         .fused_cross_entropy = framework == FRAMEWORK_FSDP, /* as LLM Foundry does */
+        .fp8_param_gather = framework == FRAMEWORK_MEGATRON && precision == PRECISION_FP8,
         .overlap = {.dp = true, .tp = framework == FRAMEWORK_MEGATRON, .cp = true},
         .moe_dispatcher = DISPATCHER_ALLTOALL,
         .moe_imbalance = 1,

@@ -81,6 +81,7 @@ static void start(Launch *launch, const JobSpec *spec) {
     training->overlap.tp = overlap.tp;
     training->overlap.cp = overlap.cp;
     training->overlap.ep = overlap.ep;
+    training->fp8_param_gather = rules_gathers_fp8_weights(&launch->job, launch->strategy);
     double steps = ceil(training->total_tokens / training->seq_len / training->global_batch);
     launch->steps = options->steps > 0 ? options->steps
                     : steps > 0        ? (int)min_double(steps, EXPORT_MAX_STEPS)

@@ -58,6 +58,22 @@ static void write_replicas(const char *role, int count, const char *container, B
     quote_lines(out, "              ", container);
 }
 
+/* A pod's 64 MiB of /dev/shm are too few for NCCL, and the stock runtime adds none. Trainer's guide names it dshm. */
+static const char SHARED_MEMORY_PATCH[] =
+    "  runtimePatches: # from Trainer 2.2 on; for an older one, mount /dev/shm in the runtime instead\n"
+    "    - manager: meshplan\n"
+    "      trainingRuntimeSpec:\n"
+    "        template:\n"
+    "          spec:\n"
+    "            replicatedJobs:\n"
+    "              - name: node\n"
+    "                template:\n"
+    "                  spec:\n"
+    "                    template:\n"
+    "                      spec:\n"
+    "                        volumes: [{name: dshm, emptyDir: {medium: Memory}}]\n"
+    "                        containers: [{name: node, volumeMounts: [{name: dshm, mountPath: /dev/shm}]}]\n";
+
 void kubernetes_write(Launch *launch, const char *header, Buffer *out) {
     const Placement *placement = &launch->placement;
     const char *namespace = launch->options->texts[EXPORT_NAMESPACE];
@@ -75,10 +91,10 @@ void kubernetes_write(Launch *launch, const char *header, Buffer *out) {
     Buffer container = {0};
     write_container(launch, is_trainjob ? "resourcesPerNode" : "resources", &container);
     if (is_trainjob) {
-        buffer_printf(
-            out,
-            "spec:\n  runtimeRef:\n    name: torch-distributed\n  trainer:\n    numNodes: %d\n    numProcPerNode: %d\n",
-            placement->nodes, placement->devices_per_node);
+        buffer_printf(out,
+                      "spec:\n  runtimeRef:\n    name: torch-distributed\n%s  trainer:\n    numNodes: %d\n    "
+                      "numProcPerNode: %d\n",
+                      SHARED_MEMORY_PATCH, placement->nodes, placement->devices_per_node);
         quote_lines(out, "    ", buffer_text(&container));
     } else {
         buffer_printf(out, "spec:\n  nprocPerNode: \"%d\"\n  pytorchReplicaSpecs:\n", placement->devices_per_node);

@@ -170,6 +170,45 @@ START_TEST(a_fit_that_rests_on_an_assumed_loss_kernel_says_so) {
 }
 END_TEST
 
+static double freed_by_norms_bytes(const char *training) {
+    const char *recomputed = "'ep': 8, 'recompute': 'selective', 'recompute_modules': ['norm']";
+    return on_h100s("'mixtral-8x7b'", 8, training, "'ep': 8")->ranks[0].bytes[MEMORY_ACTIVATIONS] -
+           on_h100s("'mixtral-8x7b'", 8, training, recomputed)->ranks[0].bytes[MEMORY_ACTIVATIONS];
+}
+
+START_TEST(megatron_recomputes_only_the_norm_before_the_experts) {
+    double norm_bytes = 31 * 2048 * 4096 * 2.0; /* one layer is whole again at the peak */
+    assert_near(freed_by_norms_bytes(""), norm_bytes, 0.04);
+    assert_near(freed_by_norms_bytes(", 'framework': 'generic'"), 2 * norm_bytes, 0.04);
+}
+END_TEST
+
+START_TEST(megatron_stores_the_mtp_block_beside_recomputed_layers) {
+    const char *model = "{'base': 'llama-3.1-8b', 'mtp_layers': 1}";
+    const char *strategy = "'pp': 2, 'schedule': 'gpipe', 'recompute': 'full'";
+    double stored_bytes = on_h100s(model, 2, "", strategy)->ranks[1].activation_bytes[BLOCK_MLP];
+    ck_assert_double_gt(stored_bytes, 64 * 2048 * 14336 * 6.0);
+    ck_assert_double_lt(on_h100s(model, 2, ", 'framework': 'generic'", strategy)->ranks[1].activation_bytes[BLOCK_MLP],
+                        stored_bytes / 10);
+}
+END_TEST
+
+START_TEST(fp8_weights_are_cached_beside_the_16_bit_ones_unless_gathered_in_fp8) {
+    static const struct {
+        const char *training, *strategy;
+        bool caches;
+    } rows[] = {
+        {", 'precision': 'fp8'", "'zero': 1", false},
+        {", 'precision': 'fp8', 'fp8_param_gather': false", "'zero': 1", true},
+        {", 'precision': 'fp8'", "'zero': 0", true},
+        {", 'precision': 'fp8'", "'zero': 1, 'offload': {'optimizer': true}", true},
+    };
+    double in_layers = LLAMA_8B_PARAMETERS - 2 * 128256 * 4096.0;
+    assert_near(llama_bytes(8, rows[_i].training, rows[_i].strategy)[MEMORY_PARAMETERS],
+                2 * LLAMA_8B_PARAMETERS + 2 * in_layers * rows[_i].caches, 1e-4);
+}
+END_TEST
+
 START_TEST(routing_skew_grows_the_expert_buffers) {
     double balanced = on_h100s("'mixtral-8x7b'", 8, "", "'ep': 8")->ranks[0].bytes[MEMORY_EP_BUFFERS];
     ck_assert_double_eq(balanced, 2 * 2048 * 2 * 4096.0 * 2);
@@ -205,6 +244,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, offloading_moves_memory_to_the_host_and_costs_time);
     tcase_add_test(tests, deepspeed_keeps_its_gradients_where_its_optimizers_do);
     tcase_add_loop_test(tests, a_fit_that_rests_on_an_assumed_loss_kernel_says_so, 0, 5);
+    tcase_add_test(tests, megatron_recomputes_only_the_norm_before_the_experts);
+    tcase_add_test(tests, megatron_stores_the_mtp_block_beside_recomputed_layers);
+    tcase_add_loop_test(tests, fp8_weights_are_cached_beside_the_16_bit_ones_unless_gathered_in_fp8, 0, 4);
     tcase_add_test(tests, routing_skew_grows_the_expert_buffers);
     tcase_add_test(tests, limits_apply_to_each_pipeline_rank);
 }

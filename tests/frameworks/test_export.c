@@ -273,6 +273,11 @@ START_TEST(text_stays_text_through_yaml_kubernetes_and_the_shell) {
     if (_i == KIND_TRAINJOB) {
         ck_assert_int_eq(
             json_unpack(job, "{s{so s{si}}}", "spec", "trainer", &container, "trainer", "numNodes", &nodes), 0);
+        const char *mounted = "";
+        json_unpack(job, "{s{s[{s{s{s{s[{s{s{s{s{s[{s[{ss}]}]}}}}}]}}}}]}}", "spec", "runtimePatches",
+                    "trainingRuntimeSpec", "template", "spec", "replicatedJobs", "template", "spec", "template", "spec",
+                    "containers", "volumeMounts", "mountPath", &mounted);
+        ck_assert_str_eq(mounted, "/dev/shm");
     } else {
         ck_assert_int_eq(json_unpack(job, "{s{s{s{si s{s{s[o]}}}}}}", "spec", "pytorchReplicaSpecs", "Worker",
                                      "replicas", &nodes, "template", "spec", "containers", &container),

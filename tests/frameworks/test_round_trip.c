@@ -37,6 +37,7 @@ static void draw_job(Random *random, Framework framework, Job *job) {
     training->softmax_dtype = coin(random) ? training->softmax_dtype : DTYPE_FP32;
     training->dropout = coin(random);
     training->fused_cross_entropy = coin(random);
+    training->fp8_param_gather = training->fp8_param_gather && coin(random);
     training->overlap.dp = coin(random);
     training->overlap.tp = coin(random);
     training->overlap.ep = rarely(random);
@@ -163,6 +164,7 @@ static json_t *effective_training(const JobSpec *spec) {
     Training training = spec->job.training;
     Overlap overlap = rules_overlap(&spec->job, &spec->strategy);
     memcpy(&training.overlap, &overlap, sizeof overlap);
+    training.fp8_param_gather = rules_gathers_fp8_weights(&spec->job, &spec->strategy);
     training.total_tokens = 0;
     training.moe_dispatcher = spec->job.model.moe.experts > 0 ? training.moe_dispatcher : DISPATCHER_ALLTOALL;
     training.hccl_buffers.mode = spec->job.cluster.devices > 1 ? training.hccl_buffers.mode : HCCL_DEFAULT;

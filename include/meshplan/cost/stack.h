@@ -33,6 +33,8 @@ typedef struct {
     bool groups_experts;        /* one kernel multiplies for all local experts */
     bool checkpoints_per_op;    /* "selective" keeps attention's output and every other matrix product */
     bool recomputes_dense_activation;
+    bool joins_norms_to_products; /* where one product follows a norm, so that it cannot be recomputed alone */
+    bool stores_mtp;              /* recomputing some layers in full leaves out the MTP block */
     bool shards_stored_weights;   /* under ZeRO 1 and 2 as well, beside a whole 16-bit copy */
     bool keeps_half_gradients;    /* 16-bit gradients, in buckets, beside the accumulated ones */
     bool accumulates_apart;       /* so has ZeRO 1, on the device, when it sums bf16 gradients in fp32 */

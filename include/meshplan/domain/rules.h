@@ -31,6 +31,9 @@ typedef struct {
 /* Of the overlaps that the job asks for, those that the framework runs with this layout. An export drops the rest. */
 Overlap rules_overlap(const Job *job, const Strategy *strategy);
 
+/* Whether training.fp8_param_gather takes effect. */
+bool rules_gathers_fp8_weights(const Job *job, const Strategy *strategy);
+
 /* What a framework can express, for a search to enumerate. The rules above enforce the same table. */
 typedef struct {
     unsigned schedules;         /* bit i: ScheduleKind i */

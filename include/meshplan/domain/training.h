@@ -73,6 +73,7 @@ typedef struct {
     bool flash_attention;
     bool dropout;
     bool fused_cross_entropy;
+    bool fp8_param_gather; /* where rules_gathers_fp8_weights allows it */
     bool compile;
     bool cuda_graphs;
     struct {

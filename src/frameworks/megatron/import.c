@@ -159,6 +159,7 @@ static void read_precision(Flags *flags) {
     Training *training = &draft->training;
     *training = training_defaults(flags->is_mindspeed ? FRAMEWORK_MINDSPEED : FRAMEWORK_MEGATRON, precision);
     training->param_dtype = fp16 ? DTYPE_FP16 : DTYPE_BF16;
+    training->fp8_param_gather = flag_given(flags, "fp8-param-gather") && precision == PRECISION_FP8;
     bool fp32_gradients = flag_given(flags, "accumulate-allreduce-grads-in-fp32") || !fp16;
     bool bf16_gradients = flag_given(flags, "grad-reduce-in-bf16") || flag_lists(flags, "main-grads-dtype", "bf16");
     training->grad_dtype = bf16_gradients ? DTYPE_BF16 : fp32_gradients ? DTYPE_FP32 : DTYPE_FP16;

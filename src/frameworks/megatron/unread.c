@@ -22,7 +22,7 @@ static const struct {
      "moe-unperm2-mem-optim* moe-zero-memory mla-zero-memory moe-paged-stash compress-activation compress-dense "
      "adaptive-recompute* adaptive-memory-optimization recompute-in-bubble recompute-in-advance virtual-optimizer",
      "activations or optimizer state are priced as stored on the device"},
-    {"reuse-fp32-param fp8-param-gather fp4-param-gather quant-states quant-grads mtp-mem-efficient-logits "
+    {"reuse-fp32-param fp4-param-gather quant-states quant-grads mtp-mem-efficient-logits "
      "loss-compute-mode output-layer-slice-num fp16-lm-cross-entropy main-params-dtype mlp-chunks-for-training "
      "tensor-parallel-num-weight-shards freeze-all-layers",
      less_memory},
@@ -67,7 +67,7 @@ static const char harmless[] =
     "*attention-mask* sparse-mode *-tockens mla-* enable-mla-scale-* coc-* tp-x tp-y enable-*-with-* hccl-op-mode "
     "enable-*-convert model-type-hf hf-cfg-dir *-path *-dir tiktoken-* no-mmap-bin-files no-check-for-* no-shuffle "
     "te-rng-tracker use-precision-aware-optimizer apply-* *-multiplier-scale scale-* *-softcapping "
-    "query-pre-attn-scalar "
+    "query-pre-attn-scalar reuse-grad-buf-for-mxfp8-param-ag "
     "add-rmsnorm-offset input-embeds-norm input-jitter skip-bias-add squared-relu openai-gelu alibi-* "
     "square-alibi-mask "
     "fill-neg-inf enable-thinking pad-to-multiple-of padded-* fix-sub-seq-length swap-optimizer-times swap-modules "

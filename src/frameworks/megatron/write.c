@@ -153,6 +153,9 @@ static void write_precision(Launch *launch, Training *training) {
         bool has_block_scales = suits_mxfp8(launch) || launch_is_mindspeed(launch);
         launch_flag(launch, "--fp8-format %s", has_block_scales ? "e4m3" : "hybrid");
         launch_flag(launch, "--fp8-recipe %s", has_block_scales ? "mxfp8" : "tensorwise");
+        launch_flag_if(launch, training->fp8_param_gather, "--fp8-param-gather");
+        launch_flag_if(launch, training->fp8_param_gather && has_block_scales && launch->strategy->zero == 1,
+                       "--reuse-grad-buf-for-mxfp8-param-ag");
     }
 }
 
