@@ -15,7 +15,15 @@ const JSON_FIELD = "(json)";
 
 /** A stored or imported spec spells out the defaults that followed from these choices. They go when the choice changes. */
 const DEFAULTS_OF = {
-  framework: ["param_dtype", "grad_dtype", "softmax_dtype", "fused_cross_entropy", "fp8_param_gather", "overlap", "hccl_buffers"],
+  framework: [
+    "param_dtype",
+    "grad_dtype",
+    "softmax_dtype",
+    "fused_cross_entropy",
+    "fp8_param_gather",
+    "overlap",
+    "hccl_buffers",
+  ],
   precision: ["param_dtype", "grad_dtype", "softmax_dtype", "fp8_param_gather"],
 };
 
