@@ -136,6 +136,23 @@ static bool collect_run(Collector *collector, const Program *program, Filling fi
     return done;
 }
 
+/* A loop of whole backwards shows every peak within one period of its steady state, and needs no timed program. */
+static bool collect_plain_loop(Collector *collector, const Recipe *recipe, int *first) {
+    Order *order = &collector->simulator->moment_order;
+    Period period = order_period(recipe);
+    int left_out = (recipe->microbatches - period.shortest) / period.microbatches * period.microbatches;
+    int period_length = 2 * period.microbatches * recipe->vpp * recipe->seq_splits;
+    bool done = order_build(order, recipe, recipe->microbatches - left_out);
+    for (int rank = 0; done && rank < recipe->pp; rank++) {
+        const RankOrder *own = &order->ranks[rank];
+        int period_end = own->steady_begin + period_length;
+        first[rank] = collector->count;
+        done = collect_rank(collector, order_actions(order, rank),
+                            period_end <= own->steady_end ? period_end : own->length);
+    }
+    return done;
+}
+
 static Status collect(Collector *collector, const StageCost *stages, int *first) {
     const ScheduleShape *shape = collector->shape;
     Choice choice = {0};
@@ -145,6 +162,9 @@ static Status collect(Collector *collector, const StageCost *stages, int *first)
     } else if (shape->kind != SCHEDULE_GPIPE) {
         Recipe recipe;
         recipe_fixed(shape, &recipe);
+        if (recipe.weights == WEIGHTS_FUSED) {
+            return collect_plain_loop(collector, &recipe, first) ? STATUS_OK : STATUS_NO_MEMORY;
+        }
         status = simulator_program(collector->simulator, &recipe, &choice.program);
     }
     if (status != STATUS_OK) {
@@ -193,14 +213,21 @@ Status schedule_peak_moments(Simulator *simulator, const ScheduleShape *shape, c
 }
 
 double schedule_peak_memory(const ScheduleShape *shape, const PeakMoments *peaks, const StageCost *stages, int rank) {
+    const StageCost *chunks[PIPELINE_MAX_STAGES];
+    for (int chunk = 0; chunk < shape->vpp; chunk++) {
+        chunks[chunk] = &stages[schedule_rank_stage(shape->kind, shape->pp, rank, chunk)];
+    }
+    bool has_waiting = shape_splits_backward(shape);
     double peak = 0;
     for (int i = peaks->first[rank]; i < peaks->first[rank + 1]; i++) {
         const PeakMoment *moment = &peaks->moments[i];
-        double memory = 0;
+        int running = moment->transient_chunk;
+        double memory = running >= 0 ? moment->transient_share * chunks[running]->transient : 0;
         for (int chunk = 0; chunk < shape->vpp; chunk++) {
-            const StageCost *stage = &stages[schedule_rank_stage(shape->kind, shape->pp, rank, chunk)];
-            memory += moment->kept[chunk] * stage->kept + moment->kept_for_weights[chunk] * stage->kept_for_weights;
-            memory += chunk == moment->transient_chunk ? moment->transient_share * stage->transient : 0;
+            memory += moment->kept[chunk] * chunks[chunk]->kept;
+        }
+        for (int chunk = 0; has_waiting && chunk < shape->vpp; chunk++) {
+            memory += moment->kept_for_weights[chunk] * chunks[chunk]->kept_for_weights;
         }
         peak = max_double(peak, memory);
     }

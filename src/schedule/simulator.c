@@ -19,7 +19,7 @@ Simulator *simulator_new(void) {
     Simulator *simulator = malloc(sizeof *simulator);
     if (simulator != NULL) {
         memset(simulator->programs, 0, sizeof simulator->programs);
-        simulator->moments = simulator->moment_counts = (Array){0};
+        simulator->moments = simulator->moment_counts = simulator->moment_order.actions = (Array){0};
         simulator->run.weights = simulator->run.arrivals = simulator->run.checkpoint = (Array){0};
     }
     return simulator;
@@ -35,6 +35,7 @@ void simulator_free(Simulator *simulator) {
     }
     free(simulator->moments.data);
     free(simulator->moment_counts.data);
+    free(simulator->moment_order.actions.data);
     run_free(&simulator->run);
     free(simulator);
 }
@@ -130,7 +131,7 @@ static void watch_op(void *watch, int rank, Action action, double start, double 
     memory_watch_follow(watch, rank, &action, 1);
 }
 
-/* With a `watch`, it also leaves each rank's finish in the run. */
+/* With a `watch`, or a fixed order, it also leaves each rank's finish in the run. */
 static Status simulate(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, MemoryWatch *watch,
                        double *makespan) {
     Run *run = &simulator->run;
@@ -171,6 +172,15 @@ Status schedule_makespan(Simulator *simulator, const ScheduleShape *shape, const
     ScheduleShape effective = shape_effective(shape);
     Status status = schedule_check(shape, NULL);
     return status == STATUS_OK ? simulate(simulator, &effective, stages, NULL, makespan) : status;
+}
+
+Status schedule_finishes(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, double *finishes) {
+    double makespan = 0;
+    Status status = schedule_makespan(simulator, shape, stages, &makespan);
+    if (status == STATUS_OK) {
+        memcpy(finishes, simulator->run.free_at, (size_t)shape->pp * sizeof *finishes);
+    }
+    return status;
 }
 
 Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages,

@@ -8,6 +8,7 @@ struct Simulator {
     Program *programs[SIMULATOR_PROGRAMS]; /* the latest used first; NULL past the last */
     Array moments;                         /* what schedule_peak_moments gave last */
     Array moment_counts;
+    Order moment_order;
     Run run;
 };
 

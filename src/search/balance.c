@@ -114,6 +114,7 @@ bool balancer_start(Balancer *balancer, const Layout *layout, const Treatment *t
             treatment->split != NULL ? treatment->split->values[stage] : max_int(least, must_hold_one);
         balancer->most[stage] = treatment->split != NULL ? balancer->least[stage] : layers;
         balancer->first_layers[stage] = 0;
+        balancer->priced_stages[stage][0].content.stage = balancer->priced_stages[stage][1].content.stage = -1;
         needed += balancer->least[stage];
     }
     return needed <= layers;
@@ -203,13 +204,30 @@ static double budget_bytes(Balancer *balancer, int rank, const RankLoad *load) {
     return budget->bytes;
 }
 
+static void price_stage(Balancer *balancer, int stage, RankLoad *load) {
+    const StageContent *content = &balancer->contents[stage];
+    int layers = content->full + content->selective + content->offloaded + content->stored;
+    PricedStage *priced = &balancer->priced_stages[stage][layers & 1];
+    if (memcmp(&priced->content, content, sizeof *content) != 0) {
+        priced->content = *content;
+        priced->load = (RankLoad){0};
+        priced->cost = cost_stage(balancer->layout, content, &priced->load);
+    }
+    balancer->costs[stage] = priced->cost;
+    for (int piece = 0; piece < PIECE_MAX; piece++) {
+        load->pieces[piece] += priced->load.pieces[piece];
+    }
+    load->forward_s += priced->load.forward_s;
+    load->backward_s += priced->load.backward_s;
+}
+
 RankPrice balancer_price_rank(Balancer *balancer, int rank) {
     const Layout *layout = balancer->layout;
     RankPrice priced = {0};
     bool uses_host = layout->strategy->offload_optimizer;
     for (int chunk = 0; chunk < layout->shape.vpp; chunk++) {
         int stage = balancer_stage(balancer, rank, chunk);
-        balancer->costs[stage] = cost_stage(layout, &balancer->contents[stage], &priced.load);
+        price_stage(balancer, stage, &priced.load);
         uses_host |= balancer->contents[stage].offloaded > 0;
     }
     const int *first = balancer->moments->peaks.first;
@@ -224,13 +242,22 @@ RankPrice balancer_price_rank(Balancer *balancer, int rank) {
     return priced;
 }
 
+static RankTail rank_tail(Balancer *balancer, int rank) {
+    RankPrice *priced = &balancer->ranks[rank];
+    if (!priced->has_tail) {
+        priced->tail = cost_rank_tail(balancer->layout, rank, &priced->load);
+        priced->has_tail = true;
+    }
+    return priced->tail;
+}
+
 double balancer_bound_s(Balancer *balancer) {
     const Layout *layout = balancer->layout;
     double reduced_at_s = schedule_lower_bound(&layout->shape, balancer->costs);
     double update_s = 0;
     for (int rank = 0; rank < layout->shape.pp; rank++) {
         const RankPrice *priced = &balancer->ranks[rank];
-        RankTail tail = cost_rank_tail(layout, rank, &priced->load);
+        RankTail tail = rank_tail(balancer, rank);
         update_s = max_double(update_s, tail.gather_s + tail.update_s + tail.offload_s);
         reduced_at_s = max_double(reduced_at_s, layout->shape.microbatches * priced->price.time_s + tail.reduce_s);
     }
@@ -238,25 +265,39 @@ double balancer_bound_s(Balancer *balancer) {
     return cost_step_time_s(layout, reduced_at_s, update_s);
 }
 
+/* Only an order that is built for the costs can hold more than the moments say, so only its memory is followed. */
+static Status run_step(Balancer *balancer, double *finishes_s, double *over_bytes) {
+    const ScheduleShape *shape = &balancer->layout->shape;
+    if (!schedule_depends_on_costs(shape)) {
+        return schedule_finishes(balancer->simulator, shape, balancer->costs, finishes_s);
+    }
+    Status status = schedule_summarize(balancer->simulator, shape, balancer->costs, &balancer->summary);
+    for (int rank = 0; status == STATUS_OK && rank < shape->pp; rank++) {
+        double peak_bytes = balancer->summary.ranks[rank].peak_memory;
+        *over_bytes = max_double(*over_bytes, peak_bytes - budget_bytes(balancer, rank, &balancer->ranks[rank].load));
+        finishes_s[rank] = balancer->summary.ranks[rank].finish;
+    }
+    return status;
+}
+
 Price balancer_simulate(Balancer *balancer) {
     const Layout *layout = balancer->layout;
     const ScheduleShape *shape = &layout->shape;
-    if (schedule_summarize(balancer->simulator, shape, balancer->costs, &balancer->summary) != STATUS_OK) {
+    double finishes_s[PIPELINE_MAX_RANKS];
+    double over_bytes = 0;
+    if (run_step(balancer, finishes_s, &over_bytes) != STATUS_OK) {
         balancer->failed = true;
         return (Price){INFINITY, INFINITY};
     }
-    int64_t ops = (int64_t)3 * balancer->stages * shape->seq_splits * min_int(shape->microbatches, 4 * shape->pp);
+    int64_t ops = (int64_t)3 * balancer->stages * shape->seq_splits * min_int(shape->microbatches, 8 * shape->pp);
     balancer->effort += (int64_t)STAGE_EFFORT * shape->pp + (schedule_depends_on_costs(shape) ? 12 * ops : ops);
     double reduced_at_s = 0;
     double update_s = 0;
-    double over_bytes = 0;
     for (int rank = 0; rank < shape->pp; rank++) {
         const RankPrice *priced = &balancer->ranks[rank];
-        RankTail tail = cost_rank_tail(layout, rank, &priced->load);
-        reduced_at_s = max_double(reduced_at_s, balancer->summary.ranks[rank].finish + tail.reduce_s);
+        RankTail tail = rank_tail(balancer, rank);
+        reduced_at_s = max_double(reduced_at_s, finishes_s[rank] + tail.reduce_s);
         update_s = max_double(update_s, tail.gather_s + tail.update_s + tail.offload_s);
-        double peak_bytes = balancer->summary.ranks[rank].peak_memory;
-        over_bytes = max_double(over_bytes, peak_bytes - budget_bytes(balancer, rank, &priced->load));
         over_bytes = max_double(over_bytes, priced->price.over_bytes);
     }
     return (Price){over_bytes, cost_step_time_s(layout, reduced_at_s, update_s)};

@@ -22,7 +22,15 @@ typedef struct {
     Price price; /* the time is the rank's work on one micro-batch */
     double spare_bytes;
     RankLoad load;
+    bool has_tail; /* most ranks are priced again before their tail is needed */
+    RankTail tail;
 } RankPrice;
+
+typedef struct {
+    StageContent content;
+    StageCost cost;
+    RankLoad load;
+} PricedStage;
 
 typedef struct {
     int pieces[PIECE_MAX];
@@ -55,9 +63,10 @@ typedef struct {
     StageContent contents[PIPELINE_MAX_STAGES];
     StageCost costs[PIPELINE_MAX_STAGES];
     RankPrice ranks[PIPELINE_MAX_RANKS];
-    double reserved_bytes[PIPELINE_MAX_RANKS]; /* what the real op order holds beyond the moments */
-    Budget budgets[PIPELINE_MAX_RANKS][2];     /* remembered, for an even and an odd count of layers */
-    ScheduleSummary summary;
+    double reserved_bytes[PIPELINE_MAX_RANKS];         /* what the real op order holds beyond the moments */
+    Budget budgets[PIPELINE_MAX_RANKS][2];             /* remembered, for an even and an odd count of layers */
+    PricedStage priced_stages[PIPELINE_MAX_STAGES][2]; /* likewise */
+    ScheduleSummary summary; /* of the last simulation, where the order is built for the costs */
 } Balancer;
 
 /* False when the pinned counts cannot be met. */

@@ -146,12 +146,15 @@ void floor_set_chunks(Floor *floor, bool pins_stages) {
     const Layout *layout = floor->layout;
     const ScheduleShape *shape = &layout->shape;
     floor->is_even = !pins_stages && shape->pp * shape->vpp <= layout->context->job->model.layers + 2;
+    floor->head_rank = schedule_stage_rank(shape->kind, shape->pp, shape->pp * shape->vpp - 1);
     floor->empty_ranks_s = 0;
     for (int rank = 0; rank < shape->pp; rank++) {
         floor->empty_rank_s[rank] = 0;
+        double stage_s = 0;
         for (int chunk = 0; chunk < shape->vpp; chunk++) {
             int stage = schedule_rank_stage(shape->kind, shape->pp, rank, chunk);
-            double stage_s = empty_stage_s(layout, stage);
+            /* A rank's inner chunks all talk to the same two neighbours. */
+            stage_s = chunk > 1 && chunk + 1 < shape->vpp ? stage_s : empty_stage_s(layout, stage);
             floor->empty_rank_s[rank] += stage_s;
             floor->empty_ranks_s += stage_s - ends_s(layout, stage);
         }
@@ -161,15 +164,11 @@ void floor_set_chunks(Floor *floor, bool pins_stages) {
     }
 }
 
-static int head_rank(const ScheduleShape *shape) {
-    return schedule_stage_rank(shape->kind, shape->pp, shape->pp * shape->vpp - 1);
-}
-
 static double budget_bytes(Floor *floor, int rank, int layers) {
     const Layout *layout = floor->layout;
     const Cluster *cluster = &layout->context->job->cluster;
     bool has_own_limit = cluster->memory_limit_gib.count > 1 || cluster->allocator_limit_gib.count > 1;
-    rank = rank == 0 || rank == head_rank(&layout->shape) || has_own_limit ? rank : 1;
+    rank = rank == 0 || rank == floor->head_rank || has_own_limit ? rank : 1;
     int slot = layers % FLOOR_BUDGETS;
     if (floor->budgets[rank][slot].layers != layers) {
         double most_bytes = -INFINITY;
@@ -213,7 +212,7 @@ static double relief_s(const Outlook *outlook, double bytes) {
 static double layers_held(const Floor *floor, const InFlight *flight, int rank, int layers) {
     const ScheduleShape *shape = &floor->layout->shape;
     double held = flight->least * layers;
-    if (!floor->is_even || shape->vpp == 1 || rank == head_rank(shape)) {
+    if (!floor->is_even || shape->vpp == 1 || rank == floor->head_rank) {
         return held;
     }
     int rounds = layers / shape->vpp;
@@ -225,7 +224,7 @@ static double layers_held(const Floor *floor, const InFlight *flight, int rank, 
 static bool layer_runs_at_peak(const Floor *floor, const InFlight *flight, int rank, int layers) {
     const ScheduleShape *shape = &floor->layout->shape;
     bool fills_chunks = shape->vpp == 1 || (floor->is_even && rank > floor->pattern->lead);
-    return flight->has_transient && rank != head_rank(shape) && fills_chunks && layers >= shape->vpp;
+    return flight->has_transient && rank != floor->head_rank && fills_chunks && layers >= shape->vpp;
 }
 
 static Price rank_floor(const Outlook *outlook, int rank, int layers) {
@@ -237,7 +236,7 @@ static Price rank_floor(const Outlook *outlook, int rank, int layers) {
     double need_bytes = held * outlook->base.kept_bytes +
                         running * (floor->workspace_bytes + outlook->base.rebuilt_bytes) -
                         budget_bytes(floor, rank, layers);
-    if (rank == head_rank(&layout->shape)) {
+    if (rank == floor->head_rank) {
         need_bytes += flight->least * floor->head_bytes;
     }
     Price price = {0, floor->empty_rank_s[rank] + layers * outlook->base.time_s};

@@ -24,6 +24,7 @@ typedef struct {
     const LayerPattern *pattern;
     bool is_even; /* a rank's layers are spread evenly over its chunks */
     int layers;   /* those after the pattern's lead */
+    int head_rank;
     int piece_count;
     int pieces[PIECE_MAX];
     LayerFloor stored;

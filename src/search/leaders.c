@@ -16,7 +16,7 @@ Family family_of(const Strategy *s, bool is_narrow) {
 }
 
 bool family_equal(const Family *a, const Family *b) {
-    return memcmp(a, b, sizeof *a) == 0;
+    return a->pp == b->pp && a->tp == b->tp && memcmp(a, b, sizeof *a) == 0;
 }
 
 static int find_entry(const Leaders *leaders, const Family *family) {

@@ -116,19 +116,18 @@ static bool offers_zero(const Space *space, const Strategy *strategy, int zero) 
     return (space->can->zero_stages >> zero & 1) && !(is_megatron && zero >= 2 && strategy->pp > 1);
 }
 
-static int add_shard_groups(const Space *space, int ranks, StateSharding sharding, StateSharding *shardings,
+static int add_shard_groups(const Space *space, const Values *sizes, StateSharding sharding, StateSharding *shardings,
                             int count) {
     const Choices *pinned = &space->pins->dp_shard;
-    for (int i = space->device_divisors.count - 1; i >= 0 && count < SHARDINGS_MOST; i--) {
-        sharding.dp_shard = space->device_divisors.values[i];
-        bool is_partial = sharding.dp_shard != ranks;
-        if (sharding.dp_shard > ranks || ranks % sharding.dp_shard != 0 || (is_partial && sharding.zero == 0)) {
-            continue;
+    for (int i = sizes->count - 1; i >= 0 && count < SHARDINGS_MOST; i--) {
+        sharding.dp_shard = sizes->values[i];
+        bool is_partial = i + 1 < sizes->count;
+        if (is_partial && (sharding.zero == 0 || (pinned->count == 0 && !space->can->partial_sharding))) {
+            break;
         }
         /* A group of one shards nothing, which is ZeRO 0 where that may be chosen. */
         bool shards = sharding.dp_shard > 1 || !choices_allow(&space->pins->zero, 0);
-        if (pinned->count > 0 ? choices_name(pinned, sharding.dp_shard)
-                              : !is_partial || (space->can->partial_sharding && shards)) {
+        if (pinned->count > 0 ? choices_name(pinned, sharding.dp_shard) : !is_partial || shards) {
             shardings[count++] = sharding;
         }
     }
@@ -138,6 +137,8 @@ static int add_shard_groups(const Space *space, int ranks, StateSharding shardin
 int space_shardings(const Space *space, const Strategy *strategy, StateSharding shardings[SHARDINGS_MOST]) {
     static const int zero_stages[] = {1, 3, 2, 0};
     const Choices *offload = &space->pins->offload_optimizer;
+    Values sizes;
+    values_list_divisors(strategy->dp * strategy->cp, &sizes);
     int count = 0;
     for (int offloads = 0; offloads <= 1; offloads++) {
         bool is_offered = offload->count > 0 ? choices_name(offload, offloads) : !offloads || space->offloads_optimizer;
@@ -146,7 +147,7 @@ int space_shardings(const Space *space, const Strategy *strategy, StateSharding 
             bool is_wasteful = offloads && zero_stages[i] == 0 && space->pins->zero.count == 0;
             if (!is_wasteful && offers_zero(space, strategy, zero_stages[i])) {
                 StateSharding sharding = {.zero = zero_stages[i], .offload_optimizer = offloads};
-                count = add_shard_groups(space, strategy->dp * strategy->cp, sharding, shardings, count);
+                count = add_shard_groups(space, &sizes, sharding, shardings, count);
             }
         }
     }

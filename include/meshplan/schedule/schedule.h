@@ -64,6 +64,9 @@ Status schedule_summarize(Simulator *simulator, const ScheduleShape *shape, cons
 /* The makespan that schedule_summarize gives, without the work on memory. */
 Status schedule_makespan(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, double *makespan);
 
+/* Likewise the finish of each rank, for a shape whose order does not depend on costs. */
+Status schedule_finishes(Simulator *simulator, const ScheduleShape *shape, const StageCost *stages, double *finishes);
+
 /* No more than the makespan, up to rounding, for a shape that passes schedule_check. Takes O(pp * vpp). */
 double schedule_lower_bound(const ScheduleShape *shape, const StageCost *stages);
 
