@@ -78,8 +78,13 @@ typedef struct {
     bool is_unrestricted; /* memory changed nothing */
 } Draft;
 
-/* A quick, good choice, left in `contents`. Whatever it is, it does not depend on `cutoff_s`. */
+/* A quick, good choice, left in `contents`. One that is within `cutoff_s` does not depend on it. */
 Draft balancer_draft(Balancer *balancer, double cutoff_s);
+
+/* The fewest layers that a draft leaves in a rank's first chunk, where an even share is `even_layers`. */
+static inline int balancer_tilted_layers(int even_layers) {
+    return even_layers / 2;
+}
 
 /* Improves on a draft's `contents` in place, and returns the new price. */
 Price balancer_polish(Balancer *balancer);

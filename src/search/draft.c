@@ -14,9 +14,9 @@ static double stage_weight(const Balancer *balancer, int stage) {
 }
 
 /* The rank's lightest stage, the later of equals, since it holds fewer micro-batches; -1 when none may grow. */
-static int stage_to_grow(const Balancer *balancer, int rank) {
+static int stage_to_grow(const Balancer *balancer, int rank, int first_chunk) {
     int best = -1;
-    for (int chunk = balancer->layout->shape.vpp - 1; chunk >= 0; chunk--) {
+    for (int chunk = balancer->layout->shape.vpp - 1; chunk >= first_chunk; chunk--) {
         int stage = balancer_stage(balancer, rank, chunk);
         if (balancer->layers[stage] < balancer->most[stage] &&
             (best < 0 || stage_weight(balancer, stage) < stage_weight(balancer, best))) {
@@ -52,7 +52,7 @@ static void split_by_time(Balancer *balancer) {
         for (int rank = 1; rank < pp; rank++) {
             lightest = weights[rank] < weights[lightest] ? rank : lightest;
         }
-        balancer->layers[stage_to_grow(balancer, lightest)]++;
+        balancer->layers[stage_to_grow(balancer, lightest, 0)]++;
         weights[lightest]++;
     }
     balancer_place(balancer, NULL);
@@ -76,6 +76,14 @@ static Price worst_price(const Balancer *balancer) {
     return balancer->ranks[worst_rank(balancer)].price;
 }
 
+static double busiest_s(const Balancer *balancer) {
+    double most_s = 0;
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        most_s = max_double(most_s, balancer->ranks[rank].price.time_s);
+    }
+    return most_s;
+}
+
 /* What each rank would come to with one more layer. */
 typedef struct {
     bool is_known[PIPELINE_MAX_RANKS];
@@ -93,7 +101,7 @@ static int best_receiver(Balancer *balancer, Growth *growth, int giver) {
             continue;
         }
         if (!growth->is_known[rank]) {
-            int stage = stage_to_grow(balancer, rank);
+            int stage = stage_to_grow(balancer, rank, 0);
             if (stage < 0) {
                 continue;
             }
@@ -124,6 +132,28 @@ static void move_layer(Balancer *balancer, Growth *growth, int from_stage, int t
     }
 }
 
+/* The first chunk holds the most micro-batches, so a rank that is short of memory moves layers to its later ones. */
+static bool tilt_rank(Balancer *balancer, Growth *growth, int rank) {
+    int vpp = balancer->layout->shape.vpp;
+    int rank_layers = 0;
+    for (int chunk = 0; chunk < vpp; chunk++) {
+        rank_layers += balancer->layers[balancer_stage(balancer, rank, chunk)];
+    }
+    int from_stage = balancer_stage(balancer, rank, 0);
+    int to_stage = stage_to_grow(balancer, rank, 1);
+    int fewest = max_int(balancer->least[from_stage], balancer_tilted_layers(rank_layers / vpp));
+    if (to_stage < 0 || balancer->layers[from_stage] <= fewest) {
+        return false;
+    }
+    Price before = balancer->ranks[rank].price;
+    move_layer(balancer, growth, from_stage, to_stage);
+    if (price_clearly_less(balancer->ranks[rank].price, before) && !price_less(before, worst_price(balancer))) {
+        return true;
+    }
+    move_layer(balancer, growth, to_stage, from_stage);
+    return false;
+}
+
 /* Takes layers from the worst rank for as long as another is better off with them. The ranks must be settled. */
 static void level_ranks(Balancer *balancer) {
     Growth growth;
@@ -134,10 +164,14 @@ static void level_ranks(Balancer *balancer) {
         Price before = balancer->ranks[giver].price;
         int from_stage = stage_to_shrink(balancer, giver);
         int receiver = from_stage < 0 ? -1 : best_receiver(balancer, &growth, giver);
+        bool has_free_place = receiver >= 0 && !price_less((Price){0, busiest_s(balancer)}, growth.prices[receiver]);
+        if (before.over_bytes > 0 && !has_free_place && tilt_rank(balancer, &growth, giver)) {
+            continue;
+        }
         if (receiver < 0) {
             break;
         }
-        int to_stage = stage_to_grow(balancer, receiver);
+        int to_stage = stage_to_grow(balancer, receiver, 0);
         move_layer(balancer, &growth, from_stage, to_stage);
         /* Among unlike layers, a move shifts what every stage in between holds. */
         if (price_less(before, worst_price(balancer))) {
@@ -188,23 +222,34 @@ static bool raise_shared(Balancer *balancer, Keep keep, int too_few) {
 }
 
 typedef struct {
-    double bound_s;
+    double time_s;
     int shared[KEEP_COUNT];
     int layers[PIPELINE_MAX_STAGES];
 } Choice;
 
-static void remember(Balancer *balancer, double bound_s, Choice *choice) {
-    choice->bound_s = bound_s;
+static void remember(Balancer *balancer, double time_s, Choice *choice) {
+    choice->time_s = time_s;
     memcpy(choice->shared, balancer->shared, sizeof choice->shared);
     memcpy(choice->layers, balancer->layers, (size_t)balancer->stages * sizeof choice->layers[0]);
 }
 
-/* A lower count may win by giving the full ranks fewer layers. */
-static void try_lower_counts(Balancer *balancer, Keep keep) {
+/* The step time, or only a bound where that is already beyond the cutoff. */
+static double time_within_s(Balancer *balancer, double cutoff_s) {
+    const Layout *layout = balancer->layout;
+    double bound_s = cost_step_time_s(layout, layout->shape.microbatches * worst_price(balancer).time_s, 0);
+    bound_s = bound_s > cutoff_s ? bound_s : balancer_bound_s(balancer);
+    return bound_s > cutoff_s ? bound_s : balancer_simulate(balancer).time_s;
+}
+
+/* A lower count may win by giving the full ranks fewer layers. Uneven stages stall, which no bound sees in full. */
+static void try_lower_counts(Balancer *balancer, Keep keep, double cutoff_s) {
+    if (balancer->layout->shape.pp == 1 || balancer->treatment.split != NULL || balancer->shared[keep] <= 1) {
+        return;
+    }
     Choice best;
-    remember(balancer, balancer_bound_s(balancer), &best);
+    remember(balancer, time_within_s(balancer, cutoff_s), &best);
     double least_work_s = worst_price(balancer).time_s;
-    while (balancer->layout->shape.pp > 1 && balancer->treatment.split == NULL && balancer->shared[keep] > 1) {
+    while (balancer->shared[keep] > 1) {
         balancer->shared[keep]--;
         settle_all(balancer);
         level_ranks(balancer);
@@ -214,10 +259,9 @@ static void try_lower_counts(Balancer *balancer, Keep keep) {
             break;
         }
         least_work_s = min_double(least_work_s, worst.time_s);
-        double busiest_s = cost_step_time_s(balancer->layout, balancer->layout->shape.microbatches * worst.time_s, 0);
-        double bound_s = busiest_s < best.bound_s ? balancer_bound_s(balancer) : busiest_s;
-        if (bound_s < best.bound_s) {
-            remember(balancer, bound_s, &best);
+        double time_s = time_within_s(balancer, min_double(cutoff_s, best.time_s));
+        if (time_s < best.time_s) {
+            remember(balancer, time_s, &best);
         }
     }
     if (best.shared[keep] != balancer->shared[keep]) {
@@ -228,7 +272,7 @@ static void try_lower_counts(Balancer *balancer, Keep keep) {
     }
 }
 
-static void choose_shared_counts(Balancer *balancer) {
+static void choose_shared_counts(Balancer *balancer, double cutoff_s) {
     int tier = 0;
     bool fits = false;
     for (; tier < balancer->tier_count && !fits; tier++) {
@@ -246,17 +290,17 @@ static void choose_shared_counts(Balancer *balancer) {
     if (worst_price(balancer).over_bytes == 0) {
         Keep keep = balancer->tiers[tier - 1];
         balancer->shared[keep] = min_int(balancer->shared[keep], balancer_highest_count(balancer));
-        try_lower_counts(balancer, keep);
+        try_lower_counts(balancer, keep, cutoff_s);
     }
 }
 
 /* True when memory changed nothing. */
-static bool sketch(Balancer *balancer) {
+static bool sketch(Balancer *balancer, double cutoff_s) {
     memset(balancer->shared, 0, sizeof balancer->shared);
     split_by_time(balancer);
     bool fits = all_fit(balancer);
     if (!fits && balancer->tier_count > 0 && !balancer->treatment.per_stage) {
-        choose_shared_counts(balancer);
+        choose_shared_counts(balancer, cutoff_s);
         return false;
     }
     if (!fits) {
@@ -282,7 +326,8 @@ static bool reserve_more(Balancer *balancer) {
 }
 
 Draft balancer_draft(Balancer *balancer, double cutoff_s) {
-    Draft draft = {.is_unrestricted = sketch(balancer) && !schedule_depends_on_costs(&balancer->layout->shape)};
+    Draft draft = {.is_unrestricted =
+                       sketch(balancer, cutoff_s) && !schedule_depends_on_costs(&balancer->layout->shape)};
     double bound_s = 0;
     for (int refits = 0;; refits++) {
         draft.price = worst_price(balancer);
@@ -302,6 +347,6 @@ Draft balancer_draft(Balancer *balancer, double cutoff_s) {
             draft.is_priced = true;
             return draft;
         }
-        sketch(balancer);
+        sketch(balancer, cutoff_s);
     }
 }

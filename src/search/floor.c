@@ -217,7 +217,10 @@ static double layers_held(const Floor *floor, const InFlight *flight, int rank, 
     }
     int rounds = layers / shape->vpp;
     double lead = rank <= floor->pattern->lead ? floor->pattern->lead : 0;
-    return max_double(held, rounds * flight->total + layers % shape->vpp * flight->least - lead * flight->most);
+    /* Only the very first stage may be left empty. */
+    int tilted = rounds - max_int(balancer_tilted_layers(rounds), min_int(rounds, rank > 0));
+    double even = rounds * flight->total + layers % shape->vpp * flight->least - lead * flight->most;
+    return max_double(held, even - tilted * (flight->most - flight->least));
 }
 
 /* Whether the backward pass that runs at the rank's fullest moment is sure to be that of a counted layer. */

@@ -22,7 +22,7 @@ enum { FLOOR_BUDGETS = 8 };
 typedef struct {
     const Layout *layout;
     const LayerPattern *pattern;
-    bool is_even; /* a rank's layers are spread evenly over its chunks */
+    bool is_even; /* a rank's layers are spread evenly over its chunks, but for a tilt of the first */
     int layers;   /* those after the pattern's lead */
     int head_rank;
     int piece_count;
