@@ -20,7 +20,7 @@ suites = {
   'numeric': ['numeric'],
   'pool': ['pool'],
   'schedule': ['orders', 'properties'],
-  'search': ['balance', 'bounds', 'properties', 'search', 'sizing'],
+  'search': ['balance', 'bounds', 'first_place', 'properties', 'search', 'sizing'],
   'service': ['crashes', 'load', 'stale'],
   'store': ['troubles'],
 }

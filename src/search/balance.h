@@ -86,8 +86,15 @@ static inline int balancer_tilted_layers(int even_layers) {
     return even_layers / 2;
 }
 
+typedef enum {
+    POLISH_NONE,
+    POLISH_QUICK, /* only the moves that most often help */
+    POLISH_FULL,  /* every move, and a small layout is solved */
+    POLISH_DEEP,  /* also moves that help only together */
+} Polish;
+
 /* Improves on a draft's `contents` in place, and returns the new price. */
-Price balancer_polish(Balancer *balancer);
+Price balancer_polish(Balancer *balancer, Polish polish);
 
 /* Replaces `contents`, whose price is given, by the best there is. Gives up where the layout is not small. */
 Price balancer_solve(Balancer *balancer, Price price);

@@ -1,11 +1,11 @@
 #include "search/engine.h"
 
-#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/contest.h"
 #include "search/merits.h"
 #include "search/stats.h"
 
@@ -14,7 +14,7 @@ enum { ROUND_MOST = 32 };
 static const int64_t PARALLEL_EFFORT_LEAST = 5000000;
 /* Findings that can no longer win are dropped whenever there are this many more. */
 enum { FINDINGS_SLACK = 256 };
-enum { FAMILY_POLISH_EFFORT = 1000000, POLISHED_FAMILIES_PER_WINNER = 4 };
+enum { FAMILY_POLISH_EFFORT = 700000, POLISHED_FAMILIES_PER_WINNER = 4 };
 
 typedef struct Engine Engine;
 
@@ -100,10 +100,14 @@ static bool can_win(const Engine *engine, const Leaders *leaders, const Finding 
     return !price_less(reach, finding->price);
 }
 
+static bool is_worth_keeping(const Engine *engine, const Finding *finding) {
+    return can_win(engine, &engine->leaders, finding) || contest_admits(&engine->leaders, finding);
+}
+
 static void drop_losers(Engine *engine) {
     int kept = 0;
     for (int i = 0; i < findings_count(&engine->findings); i++) {
-        if (can_win(engine, &engine->leaders, findings_at(&engine->findings, i)) && kept++ != i) {
+        if (is_worth_keeping(engine, findings_at(&engine->findings, i)) && kept++ != i) {
             *findings_at(&engine->findings, kept - 1) = *findings_at(&engine->findings, i);
         }
     }
@@ -118,7 +122,7 @@ static Status merge_exploration(Engine *engine, const Exploration *exploration) 
         leaders_add(&engine->leaders, &family, finding->price);
     }
     for (int i = 0; i < findings_count(&exploration->findings); i++) {
-        if (can_win(engine, &engine->leaders, findings_at(&exploration->findings, i))) {
+        if (is_worth_keeping(engine, findings_at(&exploration->findings, i))) {
             buffer_append(&engine->findings, findings_at(&exploration->findings, i), sizeof(Finding));
         }
     }
@@ -170,48 +174,9 @@ static Status draft_slicings(Engine *engine, const Buffer *list, bool is_scout, 
     return status;
 }
 
-/* Prices that differ only by rounding fall on the same step of this scale, but for the rare pair across an edge. */
-static double rounded(double value) {
-    int exponent = 0;
-    double mantissa = frexp(value, &exponent);
-    return ldexp(round(mantissa / PRICE_ROUNDING) * PRICE_ROUNDING, exponent);
-}
-
-static int compare_findings(const void *a, const void *b) {
-    const Finding *left = a;
-    const Finding *right = b;
-    Price left_price = {rounded(left->price.over_bytes), rounded(left->price.time_s)};
-    Price right_price = {rounded(right->price.over_bytes), rounded(right->price.time_s)};
-    if (price_less(left_price, right_price) || price_less(right_price, left_price)) {
-        return price_less(left_price, right_price) ? -1 : 1;
-    }
-    int order = strategy_compare_plainness(&left->strategy, &right->strategy);
-    return order != 0 ? order : left->treatment - right->treatment;
-}
-
-static void sort_findings(Buffer *findings) {
-    if (findings_count(findings) > 1) {
-        qsort(findings->data, (size_t)findings_count(findings), sizeof(Finding), compare_findings);
-    }
-}
-
 static bool is_of_family(const Engine *engine, const Finding *finding, const Family *family) {
     Family own = family_of(&finding->strategy, engine->brief.is_narrow);
     return family_equal(&own, family);
-}
-
-static void polish_finding(Workbench *bench, Finding *finding) {
-    workbench_take(bench, &finding->slicing, &finding->strategy);
-    if (!workbench_start_balancer(bench, treatment_at(&bench->brief->space, finding->treatment))) {
-        return;
-    }
-    balancer_load(&bench->balancer, &finding->strategy);
-    Price price = balancer_polish(&bench->balancer);
-    Strategy polished;
-    if (price_less(price, finding->price) && workbench_read_strategy(bench, &polished) == NULL) {
-        finding->price = price;
-        finding->strategy = polished;
-    }
 }
 
 /* Polishes a family's drafts, the best first, until the rest cannot win or its share of the effort is spent. */
@@ -223,7 +188,7 @@ static void polish_task(Engine *engine, Workbench *bench, int index) {
     for (int i = 0; i < findings_count(&engine->findings) && bench->balancer.effort < FAMILY_POLISH_EFFORT; i++) {
         Finding *finding = findings_at(&engine->findings, i);
         if (engine->polishers[i] == engine->polished_families + index + 1 && can_win(engine, &leaders, finding)) {
-            polish_finding(bench, finding);
+            finding_polish(bench, finding, POLISH_FULL);
             leaders_add(&leaders, family, finding->price);
         }
     }
@@ -252,21 +217,25 @@ static int assign_polishers(Engine *engine) {
     return count;
 }
 
-/* The full pass finds the scout's findings again. */
-static void drop_repeats(Buffer *findings) {
-    int kept = 0;
-    for (int i = 0; i < findings_count(findings); i++) {
-        const Finding *finding = findings_at(findings, i);
-        if ((kept == 0 || compare_findings(finding, findings_at(findings, kept - 1)) != 0) && kept++ != i) {
-            *findings_at(findings, kept - 1) = *finding;
-        }
+static void contest_task(Engine *engine, Workbench *bench, int index) {
+    (void)index;
+    bench->balancer.failed = false;
+    contest_run(bench, &engine->findings, &engine->leaders);
+    if (bench->balancer.failed) {
+        atomic_store(&engine->failed, true);
     }
-    findings->length = (size_t)kept * sizeof(Finding);
 }
 
-static Status polish_findings(Engine *engine) {
-    sort_findings(&engine->findings);
-    drop_repeats(&engine->findings);
+static Status settle_first_place(Engine *engine) {
+    findings_sort(&engine->findings);
+    /* The full pass finds the scout's findings again. */
+    findings_drop_repeats(&engine->findings);
+    engine->task = contest_task;
+    return run_round(engine, 1, 0.9);
+}
+
+static Status polish_families(Engine *engine) {
+    findings_sort(&engine->findings);
     engine->polishers = calloc((size_t)findings_count(&engine->findings) + 1, sizeof *engine->polishers);
     if (engine->polishers == NULL) {
         return STATUS_NO_MEMORY;
@@ -290,7 +259,7 @@ static Status polish_findings(Engine *engine) {
 
 static Status pick_winners(Engine *engine) {
     Buffer *winners = &engine->result->winners;
-    sort_findings(&engine->findings);
+    findings_sort(&engine->findings);
     for (int i = 0; i < findings_count(&engine->findings) && findings_count(winners) < engine->options->top; i++) {
         const Finding *finding = findings_at(&engine->findings, i);
         Family family = family_of(&finding->strategy, engine->brief.is_narrow);
@@ -359,7 +328,8 @@ static Status run_pass(Engine *engine) {
     engine->result->cut_short |= engine->brief.space.cut_short;
     drop_losers(engine);
     if (status == STATUS_OK && !engine->brief.is_probe) {
-        status = polish_findings(engine);
+        status = settle_first_place(engine);
+        status = status == STATUS_OK ? polish_families(engine) : status;
     }
     return status == STATUS_OK ? pick_winners(engine) : status;
 }

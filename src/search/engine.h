@@ -1,6 +1,7 @@
 /*
- * One pass over a space: draft, then polish. Work goes out in rounds whose sizes depend on counts alone, each task
- * starts from the leaders of the round before, and results are merged in task order, so threads change nothing.
+ * One pass over a space: draft, settle first place, then polish the other families. Work goes out in rounds whose sizes
+ * depend on counts alone, each task starts from the leaders of the round before, and results are merged in task order,
+ * so threads change nothing.
  */
 #pragma once
 
@@ -24,11 +25,3 @@ typedef struct {
 /* What is left of `result` after a failure still needs buffer_free. `control` is not NULL. */
 Status engine_run(const JobSpec *spec, const Calibration *calibration, const SearchControl *control,
                   const PassOptions *options, PassResult *result);
-
-static inline int findings_count(const Buffer *findings) {
-    return (int)(findings->length / sizeof(Finding));
-}
-
-static inline Finding *findings_at(const Buffer *findings, int index) {
-    return (Finding *)findings->data + index;
-}

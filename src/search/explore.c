@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "meshplan/base/numbers.h"
+#include "search/contest.h"
 #include "search/merits.h"
 #include "search/stats.h"
 
@@ -75,8 +76,8 @@ static const Moments *find_moments(Explorer *explorer) {
     return moments;
 }
 
-static void keep_finding(Explorer *explorer, int treatment, Price price, const char **reason) {
-    Finding finding = {.price = price, .slicing = explorer->out->slicing, .treatment = treatment};
+static void keep_finding(Explorer *explorer, int treatment, Price price, double floor_s, const char **reason) {
+    Finding finding = {.price = price, .floor_s = floor_s, .slicing = explorer->out->slicing, .treatment = treatment};
     const char *broken = workbench_read_strategy(explorer->bench, &finding.strategy);
     if (broken != NULL) {
         *reason = broken;
@@ -130,13 +131,14 @@ static bool draft_treatment(Explorer *explorer, int index, const Moments *moment
         return false;
     }
     Price reach = reach_of(explorer, true);
+    reach.time_s = max_double(reach.time_s, contest_limit_s(&explorer->out->leaders, bound.time_s));
     bool is_open = explorer->brief->is_exhaustive || reach.over_bytes > 0;
     Draft draft = balancer_draft(&bench->balancer, is_open ? INFINITY : reach.time_s);
     fate->is_too_slow |= !draft.is_priced;
     fate->is_too_large |= draft.is_priced && draft.price.over_bytes > 0;
     fate->is_simulated |= draft.is_priced && draft.price.over_bytes == 0;
     if (draft.is_priced && !price_less(reach, draft.price)) {
-        keep_finding(explorer, index, draft.price, &fate->broken);
+        keep_finding(explorer, index, draft.price, bound.time_s, &fate->broken);
     }
     return draft.is_unrestricted && treatment_stores_all(treatment) && explorer->space->pins->stage_layers.count <= 1;
 }

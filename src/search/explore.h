@@ -2,15 +2,8 @@
 #pragma once
 
 #include "meshplan/search/search.h"
+#include "search/findings.h"
 #include "search/leaders.h"
-#include "search/workbench.h"
-
-typedef struct {
-    Price price;
-    Slicing slicing;
-    int treatment; /* an index into the space's */
-    Strategy strategy;
-} Finding;
 
 /* The input and output of one task. */
 typedef struct {

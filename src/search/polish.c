@@ -1,16 +1,20 @@
-/* Moves one layer at a time, from any stage to any other, for as long as the simulated step gets shorter. */
+/* Moves layers between stages, for as long as the simulated step gets shorter. */
 #include <string.h>
 
 #include "meshplan/base/numbers.h"
 #include "search/balance.h"
 
-/* In the units of Balancer.effort. It is enough to try every move many times over on up to some thirty stages. */
-enum { POLISH_EFFORT_MOST = 1500000 };
+/* In the units of Balancer.effort. A deep one has enough to try every move on up to some twenty stages. */
+static const int64_t EFFORTS_MOST[] = {[POLISH_QUICK] = 800000, [POLISH_FULL] = 400000, [POLISH_DEEP] = 1500000};
+
+/* A detour starts with a move that lengthens the step by less than this share. */
+static const double DETOUR_LOSS_MOST = 0.03;
 
 typedef struct {
     Balancer *balancer;
     Price best;
     int64_t effort_end;
+    int barred_stage; /* it gives no layer away; -1 for none */
     /* The state that `best` belongs to. */
     int shared[KEEP_COUNT];
     StageContent contents[PIPELINE_MAX_STAGES];
@@ -25,6 +29,13 @@ static void accept(Polisher *polisher, Price price) {
     memcpy(polisher->contents, balancer->contents, (size_t)balancer->stages * sizeof polisher->contents[0]);
     memcpy(polisher->costs, balancer->costs, (size_t)balancer->stages * sizeof polisher->costs[0]);
     memcpy(polisher->ranks, balancer->ranks, (size_t)balancer->layout->shape.pp * sizeof polisher->ranks[0]);
+}
+
+static void start(Polisher *polisher, Balancer *balancer, Price price, int64_t effort_end) {
+    polisher->balancer = balancer;
+    polisher->effort_end = effort_end;
+    polisher->barred_stage = -1;
+    accept(polisher, price);
 }
 
 static void restore_rank(Polisher *polisher, int rank) {
@@ -127,16 +138,32 @@ static int nth_stage(int stages, int n) {
     return n % 2 == 0 ? stages - 1 - n / 2 : n / 2;
 }
 
-/* Tries every move once, those among the outer stages first. True when one helped. */
-static bool sweep(Polisher *polisher) {
+/* Good splits rise and fall gradually, so most moves that help go from the top of a step to the foot of one. */
+static bool is_smoothing(const Balancer *balancer, int from, int to) {
+    const int *layers = balancer->layers;
+    int last = balancer->stages - 1;
+    bool is_top = from == 0 || from == last || layers[from] > min_int(layers[from - 1], layers[from + 1]);
+    bool is_foot = layers[to] < max_int(layers[max_int(to - 1, 0)], layers[min_int(to + 1, last)]);
+    return is_top && (is_foot || balancer_rank(balancer, from) == balancer_rank(balancer, to));
+}
+
+typedef enum { MOVES_SMOOTHING, MOVES_ALL } Moves;
+
+static bool may_move(const Polisher *polisher, Moves moves, int from, int to) {
+    const Balancer *balancer = polisher->balancer;
+    return from != polisher->barred_stage && balancer->layers[from] > balancer->least[from] &&
+           balancer->layers[to] < balancer->most[to] && (moves == MOVES_ALL || is_smoothing(balancer, from, to));
+}
+
+/* Tries each move once, those among the outer stages first. True when one helped. */
+static bool sweep(Polisher *polisher, Moves moves) {
     Balancer *balancer = polisher->balancer;
     bool has_helped = false;
     for (int inner = 1; inner < balancer->stages; inner++) {
         for (int outer = 0; outer < 2 * inner && has_effort_left(polisher); outer++) {
             int from = nth_stage(balancer->stages, outer % 2 == 0 ? outer / 2 : inner);
             int to = nth_stage(balancer->stages, outer % 2 == 0 ? inner : outer / 2);
-            while (balancer->layers[from] > balancer->least[from] && balancer->layers[to] < balancer->most[to] &&
-                   try_move(polisher, from, to)) {
+            while (may_move(polisher, moves, from, to) && try_move(polisher, from, to)) {
                 has_helped = true;
             }
         }
@@ -147,20 +174,75 @@ static bool sweep(Polisher *polisher) {
     return has_helped;
 }
 
-Price balancer_polish(Balancer *balancer) {
-    Polisher polisher;
-    polisher.balancer = balancer;
-    polisher.effort_end = balancer->effort + POLISH_EFFORT_MOST;
-    balancer->is_thorough = true;
-    accept(&polisher, balancer_simulate(balancer));
-    if (balancer->treatment.per_stage && balancer->tier_count > 0 && !try_all_ranks(&polisher, 0)) {
-        for (int rank = 0; rank < balancer->layout->shape.pp && has_effort_left(&polisher); rank++) {
-            bool changed[PIPELINE_MAX_RANKS] = {0};
-            changed[rank] = true;
-            try_ranks(&polisher, changed, rank);
+static void descend(Polisher *polisher, Moves moves) {
+    while (sweep(polisher, moves) && has_effort_left(polisher)) {
+    }
+}
+
+/* Makes a move that does not help alone, and smooths from there. Keeps the result if it is better, else undoes it. */
+static bool try_detour(Polisher *polisher, int from, int to) {
+    Balancer *balancer = polisher->balancer;
+    int layers[PIPELINE_MAX_STAGES];
+    memcpy(layers, balancer->layers, (size_t)balancer->stages * sizeof layers[0]);
+    Polisher detour;
+    Price tolerated = {polisher->best.over_bytes, polisher->best.time_s * (1 + DETOUR_LOSS_MOST)};
+    start(&detour, balancer, tolerated, polisher->effort_end);
+    if (!try_move(&detour, from, to)) {
+        return false;
+    }
+    detour.barred_stage = to;
+    descend(&detour, MOVES_SMOOTHING);
+    if (price_clearly_less(detour.best, polisher->best)) {
+        accept(polisher, detour.best);
+        return true;
+    }
+    memcpy(balancer->layers, layers, (size_t)balancer->stages * sizeof layers[0]);
+    memcpy(balancer->shared, polisher->shared, sizeof balancer->shared);
+    balancer_place(balancer, NULL);
+    for (int rank = 0; rank < balancer->layout->shape.pp; rank++) {
+        restore_rank(polisher, rank);
+    }
+    return false;
+}
+
+static bool find_detour(Polisher *polisher) {
+    int stages = polisher->balancer->stages;
+    for (int outer = 0; outer < stages; outer++) {
+        int from = nth_stage(stages, outer);
+        for (int to = 0; to < stages && has_effort_left(polisher); to++) {
+            if (to != from && may_move(polisher, MOVES_SMOOTHING, from, to) && try_detour(polisher, from, to)) {
+                return true;
+            }
         }
     }
-    while (sweep(&polisher) && has_effort_left(&polisher)) {
+    return false;
+}
+
+/* A draft settles each rank's counts with fewer tries. */
+static void settle_again(Polisher *polisher) {
+    const Balancer *balancer = polisher->balancer;
+    if (!balancer->treatment.per_stage || balancer->tier_count == 0 || try_all_ranks(polisher, 0)) {
+        return;
     }
+    for (int rank = 0; rank < balancer->layout->shape.pp && has_effort_left(polisher); rank++) {
+        bool changed[PIPELINE_MAX_RANKS] = {0};
+        changed[rank] = true;
+        try_ranks(polisher, changed, rank);
+    }
+}
+
+Price balancer_polish(Balancer *balancer, Polish polish) {
+    Polisher polisher;
+    int64_t effort_end = balancer->effort + EFFORTS_MOST[polish];
+    balancer->is_thorough = true;
+    start(&polisher, balancer, balancer_simulate(balancer), effort_end);
+    settle_again(&polisher);
+    descend(&polisher, MOVES_SMOOTHING);
+    if (polish == POLISH_QUICK) {
+        return polisher.best;
+    }
+    do {
+        descend(&polisher, MOVES_ALL);
+    } while (polish == POLISH_DEEP && find_detour(&polisher));
     return balancer_solve(balancer, polisher.best);
 }

@@ -73,7 +73,7 @@ static double balanced_s(Workbench *bench) {
             continue;
         }
         balancer_draft(&bench->balancer, INFINITY);
-        Price price = balancer_polish(&bench->balancer);
+        Price price = balancer_polish(&bench->balancer, POLISH_FULL);
         Strategy chosen;
         if (price.over_bytes == 0 && workbench_read_strategy(bench, &chosen) == NULL) {
             ck_assert_int_eq(cost_estimate(&spec.job, &chosen, NULL, &estimate, NULL, NULL), STATUS_OK);
