@@ -1,3 +1,3 @@
 sources += files(
-  'buffer.c', 'clock.c', 'file.c', 'hash.c', 'log.c', 'problem.c', 'resources.c', 'text.c',
+  'buffer.c', 'clock.c', 'file.c', 'give_way.c', 'hash.c', 'log.c', 'problem.c', 'resources.c', 'text.c',
 )

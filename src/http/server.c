@@ -8,6 +8,7 @@
 
 #include "http/state.h"
 #include "meshplan/base/clock.h"
+#include "meshplan/base/give_way.h"
 #include "meshplan/base/log.h"
 #include "meshplan/base/numbers.h"
 #include "meshplan/base/text.h"
@@ -74,6 +75,7 @@ static enum MHD_Result begin(Request *request) {
     Problem problem;
     problem_clear(&problem);
     server->in_flight++;
+    give_way_note_request(request->started_s);
     name_request(request);
     if (admit(request, &problem) != STATUS_OK) {
         reply_problem(request, 0, &problem);

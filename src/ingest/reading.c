@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "meshplan/base/give_way.h"
 #include "meshplan/base/text.h"
 
 enum { PROGRESS_STEP_BYTES = 1 << 20, PATH_SHOWN_BYTES = 120 };
@@ -102,6 +103,7 @@ void reading_advance(Reading *reading, int depth, size_t bytes) {
                      options->limits.inflated_bytes);
         reading_hint(reading, "profile fewer steps, or upload fewer ranks at a time");
     }
+    give_way();
     reading->bytes_since_progress += (int64_t)bytes;
     if (reading->bytes_since_progress >= PROGRESS_STEP_BYTES && options->progress != NULL) {
         reading->bytes_since_progress = 0;

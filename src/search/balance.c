@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "meshplan/base/give_way.h"
 #include "meshplan/base/numbers.h"
 
 /* What pricing a stage costs, in simulated ops. */
@@ -290,6 +291,7 @@ Price balancer_simulate(Balancer *balancer) {
         return (Price){INFINITY, INFINITY};
     }
     int64_t ops = (int64_t)3 * balancer->stages * shape->seq_splits * min_int(shape->microbatches, 8 * shape->pp);
+    give_way();
     balancer->effort += (int64_t)STAGE_EFFORT * shape->pp + (schedule_depends_on_costs(shape) ? 12 * ops : ops);
     double reduced_at_s = 0;
     double update_s = 0;

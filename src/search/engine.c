@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "meshplan/base/give_way.h"
 #include "meshplan/base/numbers.h"
 #include "search/contest.h"
 #include "search/merits.h"
@@ -56,6 +57,7 @@ static bool is_cancelled(void *argument) {
 
 static void run_task(void *argument, int index) {
     Engine *engine = argument;
+    give_way();
     if (is_cancelled(engine)) {
         return;
     }

@@ -110,7 +110,7 @@ static bool offers_zero(const Space *space, const Strategy *strategy, int zero) 
     if (space->pins->zero.count > 0) {
         return choices_name(&space->pins->zero, zero);
     }
-    /* Megatron's FSDP starts in a pipeline, but its makers do not document that. */
+    /* In a pipeline, Megatron's FSDP fails, and MindSpeed's is not documented. */
     Framework framework = space->job->training.framework;
     bool is_megatron = framework == FRAMEWORK_MEGATRON || framework == FRAMEWORK_MINDSPEED;
     return (space->can->zero_stages >> zero & 1) && !(is_megatron && zero >= 2 && strategy->pp > 1);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "meshplan/base/give_way.h"
 #include "meshplan/base/numbers.h"
 
 /* In the units of Balancer.effort, for each piece. */
@@ -91,6 +92,7 @@ const LayerTable *workbench_table(Workbench *bench, int module_set) {
 const Layout *workbench_layout(Workbench *bench, int module_set) {
     ModuleVariant *variant = &bench->variants[module_set];
     if (!variant->is_priced) {
+        give_way();
         cost_layout_init(&variant->layout, &bench->brief->context, workbench_table(bench, module_set),
                          &bench->strategy);
         bench->balancer.effort += (int64_t)LAYOUT_EFFORT * bench->brief->context.piece_count;

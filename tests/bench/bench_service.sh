@@ -71,6 +71,7 @@ part_nginx() {
     stop "$SERVICE_PID" "$NGINX_PID"
 }
 
+# write_trace FILTER, upload_until_told FILTER: the filter is gzip or cat.
 write_trace() {
     awk 'BEGIN {
         printf "{\"schemaVersion\": 1, \"distributedInfo\": {\"rank\": 0, \"world_size\": 8}, \"traceEvents\": ["
@@ -79,43 +80,63 @@ write_trace() {
                 i % 100 ? "elementwise_kernel" : "ncclDevKernel_AllReduce_Sum_bf16_RING_LL", 100 * i
             printf "\"dur\": 90, \"args\": {\"device\": 0, \"stream\": 7}}\n"
         }
-    }' >"$SCRATCH/trace.start"
+    }' | "$1" >"$SCRATCH/trace.start"
 }
 
 upload_until_told() {
     local count=0
     until [[ -e $SCRATCH/enough ]]; do
-        { cat "$SCRATCH/trace.start" && echo "], \"traceName\": \"$count\"}"; } |
+        { cat "$SCRATCH/trace.start" && echo "], \"traceName\": \"$count\"}" | "$1"; } |
             curl -fsS -o /dev/null -X POST -T - "$SERVICE_URL/v1/calibrations/bench/traces"
         count=$((count + 1))
     done
     echo "$count" >"$SCRATCH/uploads"
 }
 
-part_busy() {
+# Sets P99_MS to the median of five loads, since a neighbour on the host can spoil one.
+poll() {
+    local all_ms=()
+    for _ in 1 2 3 4 5; do
+        load 3 16 "$SERVICE_URL$PLAN_PATH"
+        all_ms+=("$P99_MS")
+    done
+    P99_MS=$(median "${all_ms[@]}")
+}
+
+# poll_beside_work FILTER KIND_OF_UPLOAD IDLE_MS
+poll_beside_work() {
+    local searcher uploader ratio
     serve_a_plan
-    write_trace
+    write_trace "$1"
+    rm -f "$SCRATCH/enough"
     curl -fsS -o /dev/null -X PUT "$SERVICE_URL/v1/calibrations/bench" --data '{"device": "h100-sxm-80gb"}'
-    load 8 16 "$SERVICE_URL$PLAN_PATH"
-    local idle_ms=$P99_MS searcher uploader
     wrk -t 1 -d 600s -c $((4 * $(metric meshplan_workers))) --timeout 120s -s tests/bench/wrk/searches.lua \
         "$SERVICE_URL" >/dev/null &
     searcher=$!
-    upload_until_told &
+    upload_until_told "$1" &
     uploader=$!
     STARTED_PIDS+=("$searcher" "$uploader")
     eventually has_backlog
-    load 12 16 "$SERVICE_URL$PLAN_PATH"
+    poll
     eventually has_backlog
     touch "$SCRATCH/enough"
     stop "$searcher"
     wait "$uploader"
-    local ratio
-    ratio=$(calculate "$P99_MS / $idle_ms")
-    row "p99 of polls on 16 connections, idle, ms" "$idle_ms"
-    row "  beside $(metric 'meshplan_searches_total{status="done"}') searches and $(<"$SCRATCH/uploads") uploads" "$P99_MS"
-    row "  ratio" "$ratio" "<= 5" "$ratio <= 5"
+    ratio=$(calculate "$P99_MS / $3")
+    row "  beside $(metric 'meshplan_searches_total{status="done"}') searches and $(<"$SCRATCH/uploads") $2 uploads" "$P99_MS"
+    row "    ratio" "$ratio" "<= 5" "$ratio <= 5"
     stop "$SERVICE_PID"
+}
+
+# Both uploads are the same work to read. Sending the plain one also keeps curl busy on the service's cores.
+part_busy() {
+    serve_a_plan
+    poll
+    stop "$SERVICE_PID"
+    local idle_ms=$P99_MS
+    row "p99 of polls on 16 connections, idle, ms" "$idle_ms"
+    poll_beside_work gzip gzipped "$idle_ms"
+    poll_beside_work cat plain "$idle_ms"
 }
 
 part_polls() {
