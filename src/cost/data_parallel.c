@@ -217,7 +217,7 @@ static double trained_weights(const PieceHoldings *holdings) {
     return holdings->trained[WEIGHTS_DENSE] + holdings->trained[WEIGHTS_EXPERT];
 }
 
-static double half_weight_bytes(const PieceHoldings *holdings) {
+double data_parallel_weight_bytes(const PieceHoldings *holdings) {
     return trained_weights(holdings) * ACTIVATION_BYTES + holdings->frozen_bytes[WEIGHTS_DENSE] +
            holdings->frozen_bytes[WEIGHTS_EXPERT];
 }
@@ -236,9 +236,9 @@ static void size_fsdp_queue(Layout *layout, const ParameterBytes *bytes) {
     for (int piece = PIECE_LAYERS; piece < context->piece_count; piece++) {
         int copies = context->pieces_before[piece][context->job->model.layers];
         layer = max_double(layer, copies > 0 ? trained_weights(&holdings[piece]) : 0);
-        layer_bytes = max_double(layer_bytes, copies > 0 ? half_weight_bytes(&holdings[piece]) : 0);
+        layer_bytes = max_double(layer_bytes, copies > 0 ? data_parallel_weight_bytes(&holdings[piece]) : 0);
         all_layers += copies * trained_weights(&holdings[piece]);
-        all_layers_bytes += copies * half_weight_bytes(&holdings[piece]);
+        all_layers_bytes += copies * data_parallel_weight_bytes(&holdings[piece]);
     }
     double head = trained_weights(&holdings[PIECE_HEAD]);
     double queued = max_double(FSDP_QUEUE_ELEMENTS, 2 * layer) + layer + max_double(layer, head);
@@ -247,8 +247,9 @@ static void size_fsdp_queue(Layout *layout, const ParameterBytes *bytes) {
     if (layout->strategy->zero >= 3) {
         double prefetched_bytes = max_double(FSDP_QUEUE_ELEMENTS / 2 * ACTIVATION_BYTES, layer_bytes);
         layout->fsdp_queue.weight_bytes =
-            min_double(layer_bytes + prefetched_bytes, all_layers_bytes) + half_weight_bytes(&holdings[PIECE_HEAD]) +
-            (context->job->model.tied_embeddings ? 0 : half_weight_bytes(&holdings[PIECE_EMBEDDING]));
+            min_double(layer_bytes + prefetched_bytes, all_layers_bytes) +
+            data_parallel_weight_bytes(&holdings[PIECE_HEAD]) +
+            (context->job->model.tied_embeddings ? 0 : data_parallel_weight_bytes(&holdings[PIECE_EMBEDDING]));
     }
 }
 

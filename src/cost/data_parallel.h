@@ -8,3 +8,6 @@ void data_parallel_price(Layout *layout);
 
 /* The sum of a rank's states, with a tied or MTP embedding held once or twice as the pipeline needs. */
 PieceState data_parallel_rank_state(const Layout *layout, const RankLoad *load);
+
+/* A piece's whole weights, as ZeRO 3 gathers them. */
+double data_parallel_weight_bytes(const PieceHoldings *holdings);

@@ -55,7 +55,7 @@ static double fsdp_buffer_bytes(const Layout *layout, const RankLoad *load, cons
     bool gathers = layout->strategy->zero >= 3 && layer_bytes > 0;
     return layer_bytes * 1.5 +
            (gathers ? min_double(layout->context->stack.live_weight_bytes, state->gathered_bytes / 2) : 0) +
-           (gathers ? head->trained[WEIGHTS_DENSE] * ACTIVATION_BYTES + head->frozen_bytes[WEIGHTS_DENSE] : 0);
+           (gathers ? data_parallel_weight_bytes(head) : 0);
 }
 
 static Resident find_resident(const Layout *layout, const RankLoad *load) {

@@ -256,7 +256,6 @@ void torchtitan_write_recipe(const Launch *launch, const TitanModel *titan, Buff
     buffer_printf(out,
                   "from dataclasses import replace\n\nimport torchtitan.models.%s as family\n%sfrom "
                   "torchtitan.models.%s import config_registry\n\n\n",
-
                   titan->family,
                   launch->job.training.precision == PRECISION_FP8 ? "from torchtitan.components import quantization\n"
                                                                   : "",
