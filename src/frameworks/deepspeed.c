@@ -23,7 +23,7 @@ void deepspeed_write(Launch *launch) {
               "the training program builds the model%s%s as the meshplan key of the config describes",
               strategy->pp > 1 ? ", splits it into stages" : "",
               strategy->recompute != RECOMPUTE_NONE ? " and checkpoints its layers" : "");
-    if (reduces_whole_gradients(launch)) {
+    if (reduces_whole_gradients(launch) && strategy->zero == 3) { /* lower stages are priced with an all-reduce */
         notes_add(launch->notes, "not_expressible", "/training/optimizer/kind",
                   "Muon all-reduces the gradients here, which is more traffic than estimated");
     }
